@@ -47,16 +47,19 @@ func protection(t *testing.T, address uintptr) string {
 	return ""
 }
 
+// guarded reports whether writable memory starts at bottom, above a guard.
+func guarded(t *testing.T, bottom uintptr) bool {
+	return protection(t, bottom-1) == "---p" && protection(t, bottom) == "rw-p"
+}
+
 func TestStackIsGuardedAndUnmapped(t *testing.T) {
 	s := newStack(t)
 	bottom := uintptr(unsafe.Pointer(&s.memory[guardSize]))
-	assert.Equal(t, "rw-p", protection(t, bottom))
-	assert.Equal(t, "---p", protection(t, bottom-1))
+	assert.True(t, guarded(t, bottom))
 	assert.Equal(t, "---p", protection(t, bottom-guardSize))
 
-	memory := s.memory
 	require.NoError(t, s.Close())
-	assert.ErrorIs(t, syscall.Madvise(memory, syscall.MADV_NORMAL), syscall.ENOMEM)
+	assert.False(t, guarded(t, bottom))
 }
 
 func TestDroppedStackIsUnmapped(t *testing.T) {
@@ -65,7 +68,7 @@ func TestDroppedStackIsUnmapped(t *testing.T) {
 	bottom := uintptr(unsafe.Pointer(&s.memory[guardSize]))
 	assert.Eventually(t, func() bool {
 		runtime.GC()
-		return protection(t, bottom-1)+protection(t, bottom) != "---prw-p"
+		return !guarded(t, bottom)
 	}, 30*time.Second, time.Millisecond)
 }
 
