@@ -1,0 +1,106 @@
+# docs/testing.md explains the targets.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+
+GENVERBS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/genverbs
+export GENVERBS_CACHE
+
+DEBIAN_PACKAGES := gcc libc6-dev git xz-utils iproute2 qemu-system-x86 qemu-user \
+	gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
+	gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross \
+	gcc-riscv64-linux-gnu libc6-dev-riscv64-cross \
+	libibverbs-dev librdmacm-dev libibumad-dev ibverbs-providers ibverbs-utils rdmacm-utils
+# Releases that tests run against, and those of which they only read the headers.
+LIBRARY_RELEASES := 28.9 65.0
+HEADER_RELEASES := 28.9 64.0
+
+HOST_PACKAGES = $$(go list ./... | grep -v /tests/device)
+STRICT_TEST := VERBS_TEST_STRICT=1 go test -json
+NOSKIP := | bin/noskip
+IN_VM := -p 1 -exec "'$(CURDIR)/bin/rxevm'"
+# $(call ffi_on,GOARCH,QEMU's name for it,GNU's name for it) tests the call layer under qemu-user.
+ffi_on = GOARCH=$1 CC=$3-linux-gnu-gcc QEMU_LD_PREFIX=/usr/$3-linux-gnu \
+	$(STRICT_TEST) -short -exec qemu-$2 ./ffi/... $(NOSKIP)
+
+# conda-forge's build installs in seconds; the newer one takes minutes to compile.
+LINT_CONDA := 2.12.2
+LINT_SOURCE := v2.15.0
+ifneq ($(shell type -P micromamba mamba conda),)
+GOLANGCI_LINT ?= $(GENVERBS_CACHE)/golangci-lint/$(LINT_CONDA)/bin/golangci-lint
+else
+GOLANGCI_LINT ?= $(GENVERBS_CACHE)/golangci-lint/$(LINT_SOURCE)/golangci-lint
+endif
+
+.PHONY: generate tools deps test check test-host test-checked test-nocgo test-cpus test-portable test-device \
+	lint releases bench soak api
+
+generate:
+	go generate ./...
+
+tools:
+	@go build -o bin/ ./cmd/rxevm ./scripts/noskip
+
+deps: tools
+	@scripts/debian-packages $(DEBIAN_PACKAGES)
+	@for release in $(LIBRARY_RELEASES); do \
+		scripts/conda-prefix "$(GENVERBS_CACHE)/prefix/$$release" "rdma-core==$$release"; \
+	done
+	@go run ./scripts/fetchheaders $(HEADER_RELEASES)
+	@bin/rxevm true </dev/null
+
+test: check test-host test-checked test-nocgo test-cpus test-portable test-device
+
+check: deps
+	go run ./cmd/genverbs check
+
+test-host: deps
+	$(STRICT_TEST) $(HOST_PACKAGES) $(NOSKIP)
+
+test-checked: deps
+	$(STRICT_TEST) -short -race $(HOST_PACKAGES) $(NOSKIP)
+	GOEXPERIMENT=cgocheck2 $(STRICT_TEST) -short -gcflags=all=-d=checkptr $(HOST_PACKAGES) $(NOSKIP)
+
+test-nocgo: deps
+	CGO_ENABLED=0 $(STRICT_TEST) -short $(HOST_PACKAGES) $(NOSKIP)
+
+test-cpus: deps
+	CGO_ENABLED=1 $(call ffi_on,arm64,aarch64,aarch64)
+	CGO_ENABLED=0 $(call ffi_on,arm64,aarch64,aarch64)
+	CGO_ENABLED=1 $(call ffi_on,ppc64le,ppc64le,powerpc64le)
+	CGO_ENABLED=1 $(call ffi_on,riscv64,riscv64,riscv64)
+
+test-portable: deps
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build ./...
+	go build -tags nodirect ./...
+	go build -tags nordma ./...
+	$(STRICT_TEST) -short -tags nodirect ./ffi/... $(NOSKIP)
+	$(STRICT_TEST) -short -tags nordma ./ffi/... $(NOSKIP)
+
+test-device: deps
+	CGO_ENABLED=0 $(STRICT_TEST) $(IN_VM) ./tests/device/raw $(NOSKIP)
+	$(STRICT_TEST) $(IN_VM) ./tests/device/... $(NOSKIP)
+
+releases: deps
+	VERBS_TEST_RELEASES=all $(STRICT_TEST) -timeout 30m ./tests/releases $(NOSKIP)
+
+bench: deps
+	go run ./tests/bench/benchtable
+
+soak: deps
+	$(STRICT_TEST) -count 1 -tags soak -timeout 30m -exec "'$(CURDIR)/bin/rxevm' -timeout 31m" -run Soak ./tests/device/... $(NOSKIP)
+
+api:
+	scripts/apidiff
+
+lint: $(GOLANGCI_LINT)
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+%/$(LINT_CONDA)/bin/golangci-lint:
+	@scripts/conda-prefix "$*/$(LINT_CONDA)" golangci-lint==$(LINT_CONDA)
+
+%/$(LINT_SOURCE)/golangci-lint:
+	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_SOURCE)
