@@ -24,13 +24,14 @@ type stop struct {
 
 func (s *stop) Error() string { return s.reason }
 
+// The kernel kills QEMU when the thread that started it ends, so main stays on
+// the thread that lives as long as the process.
+func init() { runtime.LockOSThread() }
+
 func main() {
 	if guest.IsInit() {
 		guest.Main()
 	}
-	// The kernel kills QEMU when the thread that started it ends.
-	runtime.LockOSThread()
-
 	opts, err := parseOptions(os.Args[1:], os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return

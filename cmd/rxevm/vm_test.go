@@ -1,0 +1,114 @@
+//go:build linux && amd64
+
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/genverbs/verbs/internal/cachedir"
+	"github.com/genverbs/verbs/internal/testenv"
+)
+
+// TestVM boots real VMs. The binary under test is the same in every build of
+// the tests, so one boot is enough under -short.
+func TestVM(t *testing.T) {
+	testenv.Tool(t, qemuProgram)
+	cache, err := cachedir.Path("rxevm")
+	require.NoError(t, err)
+	if kernels, _ := filepath.Glob(cache + "/*/debian"); len(kernels) == 0 {
+		testenv.Skip(t, "no kernel in %s; run `make deps`", cache)
+	}
+	t.Run("command", testCommand)
+	if !testing.Short() {
+		t.Run("go test", testGoTest)
+		t.Run("not found", testNotFound)
+		t.Run("SIGQUIT", func(t *testing.T) { testSignal(t, syscall.SIGQUIT, "asked to quit\n", 131) })
+		t.Run("SIGKILL", func(t *testing.T) { testSignal(t, syscall.SIGKILL, "", -1) })
+	}
+}
+
+func testCommand(t *testing.T) {
+	const awkward = "a b'\"$(c)\n,\xff"
+	dir := t.TempDir()
+	share := filepath.Join(dir, "kept, too")
+	require.NoError(t, os.Mkdir(share, 0o755))
+	input := strings.Repeat("0123456789\x00\r\n", 50_000)
+
+	cmd := exec.Command(binary, "-timeout", "3m", "-share", share, "-load", "veth", "sh", "-ec", `
+		printf '%s|' "$1" "$2" "$AWKWARD" "$PWD" "$RXEVM_DEVICE" "$(ulimit -l)" >/dev/stderr
+		cat /sys/class/infiniband/rxe0/ports/1/gids/[12] >&2
+		test -d /sys/module/veth
+		echo >"$(mktemp)" >lost
+		echo kept >"kept, too/file"
+		sleep 600 &
+		cat
+		exit 7`, "sh", awkward, "")
+	cmd.Dir, cmd.Stdin = dir, strings.NewReader(input)
+	cmd.Env = append(cmd.Environ(), "AWKWARD="+awkward)
+	got := outcomeOf(t, cmd)
+
+	assert.Equal(t, awkward+"||"+awkward+"|"+dir+"|rxe0|unlimited|"+
+		"0000:0000:0000:0000:0000:ffff:c000:0201\n2001:0db8:0000:0000:0000:0000:0000:0001\n", got.stderr)
+	assert.True(t, got.stdout == input, "%d bytes came back of %d", len(got.stdout), len(input))
+	assert.Equal(t, 7, got.status)
+	assert.NoFileExists(t, filepath.Join(dir, "lost"))
+	kept, err := os.ReadFile(filepath.Join(share, "file"))
+	require.NoError(t, err)
+	assert.Equal(t, "kept\n", string(kept))
+}
+
+func testGoTest(t *testing.T) {
+	t.Parallel()
+	profile := filepath.Join(t.TempDir(), "cover.out")
+	cmd := exec.Command("go", "test", "-exec", binary, "-vet=off", "-coverprofile", profile, "./...")
+	cmd.Dir = "testdata/module"
+	got := outcomeOf(t, cmd)
+	require.Zero(t, got.status, got)
+	covered, err := os.ReadFile(profile)
+	require.NoError(t, err)
+	assert.Regexp(t, `devices\.go:.* 1\n`, string(covered))
+}
+
+func testNotFound(t *testing.T) {
+	t.Parallel()
+	got := outcomeOf(t, exec.Command(binary, "no-such-program"))
+	assert.Equal(t, 127, got.status)
+	assert.Contains(t, got.stderr, "no-such-program")
+}
+
+func testSignal(t *testing.T, signal syscall.Signal, lastWords string, status int) {
+	t.Parallel()
+	cmd := exec.Command(binary, "-timeout", "3m", "sh", "-c", "trap 'echo asked to quit; exit' QUIT; echo running; sleep 600 & wait")
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	defer func() { _ = cmd.Process.Kill() }()
+	lines := bufio.NewReader(stdout)
+	line, err := lines.ReadString('\n')
+	require.NoError(t, err)
+	require.Equal(t, "running\n", line, "output is streamed")
+	children, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", cmd.Process.Pid))
+	require.NoError(t, err)
+	qemu := "/proc/" + strings.TrimSpace(string(children)) + "/exe"
+	program, err := os.Readlink(qemu)
+	require.NoError(t, err)
+	require.Contains(t, program, "qemu")
+
+	require.NoError(t, cmd.Process.Signal(signal))
+	line, _ = lines.ReadString('\n')
+	assert.Equal(t, lastWords, line)
+	assert.Error(t, cmd.Wait())
+	assert.Equal(t, status, cmd.ProcessState.ExitCode())
+	assert.Eventually(t, func() bool { _, err := os.Readlink(qemu); return err != nil }, time.Minute, 10*time.Millisecond)
+}
