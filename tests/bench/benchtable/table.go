@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/perf/benchfmt"
+	"golang.org/x/perf/benchmath"
+)
+
+// row is a benchmark's name without its impl.
+type row struct{ call, batch string }
+
+type cell struct {
+	row
+	impl string
+}
+
+// table keeps rows and columns in the order they first appeared.
+type table struct {
+	machine string
+	rows    []row
+	impls   []string
+	seconds map[cell][]float64
+}
+
+func readTable(r io.Reader, name string) (*table, error) {
+	t := &table{seconds: map[cell][]float64{}}
+	reader := benchfmt.NewReader(r, name)
+	for reader.Scan() {
+		switch record := reader.Result().(type) {
+		case *benchfmt.SyntaxError:
+			return nil, record
+		case *benchfmt.Result:
+			t.add(record)
+		}
+	}
+	if err := reader.Err(); err != nil {
+		return nil, err
+	}
+	if len(t.rows) == 0 {
+		return nil, fmt.Errorf("%s: no benchmark with /impl= in its name", name)
+	}
+	return t, nil
+}
+
+func (t *table) add(result *benchfmt.Result) {
+	base, parts := result.Name.Parts()
+	c := cell{row: row{call: string(base)}}
+	for _, part := range parts {
+		switch key, value, _ := strings.Cut(string(part), "="); {
+		case key == "/impl":
+			c.impl = value
+		case key == "/batch":
+			c.batch = value
+		case strings.HasPrefix(key, "/"): // not the -GOMAXPROCS suffix
+			c.call += string(part)
+		}
+	}
+	seconds, timed := result.Value("sec/op")
+	if c.impl == "" || !timed {
+		return
+	}
+	if !slices.Contains(t.rows, c.row) {
+		t.rows = append(t.rows, c.row)
+	}
+	if !slices.Contains(t.impls, c.impl) {
+		t.impls = append(t.impls, c.impl)
+	}
+	t.seconds[c] = append(t.seconds[c], seconds)
+	t.machine = fmt.Sprintf("%s/%s, %s", result.GetConfig("goos"), result.GetConfig("goarch"),
+		cmp.Or(result.GetConfig("cpu"), "unknown CPU"))
+}
+
+// summary is what benchstat shows: the median and its 95% confidence interval.
+func (t *table) summary(r row, impl string) (benchmath.Summary, bool) {
+	values := t.seconds[cell{r, impl}]
+	if len(values) == 0 {
+		return benchmath.Summary{}, false
+	}
+	return benchmath.AssumeNothing.Summary(benchmath.NewSample(values, &benchmath.DefaultThresholds), 0.95), true
+}
+
+func (t *table) ratio(r row, impl, base string) string {
+	a, haveA := t.summary(r, impl)
+	b, haveB := t.summary(r, base)
+	if !haveA || !haveB || impl == base {
+		return ""
+	}
+	return fmt.Sprintf("%.2f×", a.Center/b.Center)
+}
+
+func (t *table) text(r row, impl string) string {
+	s, ok := t.summary(r, impl)
+	if !ok {
+		return ""
+	}
+	text := fmt.Sprintf("%.1f ±%s", s.Center*1e9, s.PctRangeString())
+	if ratio := t.ratio(r, impl, "c"); ratio != "" {
+		text += " (" + ratio + ")"
+	}
+	return text
+}
+
+func (t *table) markdown() string {
+	lines := [][]string{slices.Concat([]string{"call", "batch"}, t.impls, []string{"raw ÷ cgo"})}
+	for _, r := range t.rows {
+		line := []string{r.call, r.batch}
+		for _, impl := range t.impls {
+			line = append(line, t.text(r, impl))
+		}
+		lines = append(lines, append(line, t.ratio(r, "raw", "cgo")))
+	}
+	return "Median ns per batch, ± its 95% confidence interval, (ratio to C). " + t.machine + ".\n\n" + grid(lines)
+}
+
+// grid aligns every column but the first to the right, under a heading.
+func grid(lines [][]string) string {
+	lines = slices.Insert(lines, 1, make([]string, len(lines[0])))
+	for column := range lines[0] {
+		width := 0
+		for _, line := range lines {
+			width = max(width, utf8.RuneCountInString(line[column]), 3)
+		}
+		lines[1][column] = strings.Repeat("-", width-1) + ":"
+		if column == 0 {
+			lines[1][column] = strings.Repeat("-", width)
+			width = -width
+		}
+		for _, line := range lines {
+			line[column] = fmt.Sprintf("%*s", width, line[column])
+		}
+	}
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString("| " + strings.Join(line, " | ") + " |\n")
+	}
+	return text.String()
+}
