@@ -84,6 +84,11 @@ func loadModules() error {
 
 // openPort waits for the serial port, which the driver announces late.
 func openPort() (*os.File, error) {
+	for _, driver := range []string{"pci/drivers/virtio-pci", "virtio/drivers/virtio_console"} {
+		if _, err := os.Stat("/sys/bus/" + driver); err != nil {
+			return nil, fmt.Errorf("the kernel has no driver %s", filepath.Base(driver))
+		}
+	}
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		if ports, _ := filepath.Glob("/dev/vport*p1"); len(ports) > 0 {
 			return os.OpenFile(ports[0], os.O_RDWR, 0)
