@@ -1,0 +1,91 @@
+package parse
+
+import (
+	"strings"
+
+	"modernc.org/cc/v4"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+func (b *body) call(n *cc.PostfixExpression) *model.Expr {
+	var args []*model.Expr
+	for l := n.ArgumentExpressionList; l != nil; l = l.ArgumentExpressionList {
+		args = append(args, b.value(l.AssignmentExpression))
+	}
+	callee := calledFunction(n.PostfixExpression)
+	if callee == nil {
+		slot := b.value(n.PostfixExpression)
+		if slot.Type.Kind != model.KindFunc {
+			refuse(n, "a call of %s", slot.Type)
+		}
+		checkCallable(slot.Type, n)
+		return operation(model.OpCallSlot, slot.Type.Elem, append([]*model.Expr{slot}, b.arguments(slot.Type, args, n)...)...)
+	}
+
+	name := callee.Name()
+	if name == "__builtin_constant_p" && len(args) == 1 {
+		// What an optimising gcc finds for a Go caller, whose arguments vary.
+		if b.target.Value(args[0]) != nil {
+			return constOf(1, intType)
+		}
+		return constOf(0, intType)
+	}
+	if callee.IsSynthetic() || strings.HasPrefix(name, "__builtin_") && !strings.Contains(prelude, " "+name+"(") {
+		refuse(n, "a call of %s, which no header declares", name)
+	}
+	t := b.funcType(callee.Type().(*cc.FunctionType), n)
+	args = b.arguments(t, args, n)
+	if b.definitions[name] != nil {
+		return &model.Expr{Op: model.OpCall, Type: b.inline(name, n).Result, Name: name, Args: args}
+	}
+	if e := b.builtin(name, t, args); e != nil {
+		return e
+	}
+	checkCallable(t, n)
+	return &model.Expr{Op: model.OpCallSymbol, Type: t.Elem, Name: name, Value: b.in.Library(header(callee)), Args: args}
+}
+
+// calledFunction returns the function that n names, or nil if n is a pointer.
+func calledFunction(n cc.ExpressionNode) *cc.Declarator {
+	p, ok := n.(*cc.PrimaryExpression)
+	if !ok {
+		return nil
+	}
+	if p.Case == cc.PrimaryExpressionExpr {
+		return calledFunction(p.ExpressionList)
+	}
+	if d, ok := p.ResolvedTo().(*cc.Declarator); ok && !d.IsParam() && (d.IsSynthetic() || d.Type().Kind() == cc.Function) {
+		return d
+	}
+	return nil
+}
+
+func (b *body) arguments(f *model.Type, args []*model.Expr, at cc.Node) []*model.Expr {
+	if f.Variadic || len(args) != len(f.Params) {
+		refuse(at, "a call whose arguments have no declared types")
+	}
+	for i, t := range f.Params {
+		args[i] = b.cast(args[i], t, at)
+	}
+	return args
+}
+
+// builtin returns the operation for a function that needs no call into C.
+func (b *body) builtin(name string, f *model.Type, args []*model.Expr) *model.Expr {
+	switch name {
+	case "__builtin_bswap16", "__builtin_bswap32", "__builtin_bswap64":
+		return operation(model.OpByteSwap, f.Elem, args...)
+	case "__builtin_expect":
+		return args[0]
+	case "__genverbs_assert":
+		return operation(model.OpAssert, voidType, args...)
+	case "memcpy", "memmove":
+		return operation(model.OpCopy, f.Elem, args...)
+	case "memset":
+		if fill := b.target.Value(args[1]); fill != nil && fill.Sign() == 0 {
+			return operation(model.OpClear, f.Elem, args[0], args[2])
+		}
+	}
+	return nil
+}

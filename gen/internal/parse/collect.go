@@ -1,0 +1,109 @@
+package parse
+
+import (
+	"slices"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+// collect fills u.out with everything that the bound declarations reach.
+func (u *unit) collect() {
+	u.collectHelpers()
+
+	records, enums := map[string]bool{}, map[string]bool{}
+	var reach func(*model.Type)
+	reach = func(t *model.Type) {
+		switch {
+		case t == nil:
+		case t.Kind == model.KindEnum:
+			enums[t.Name] = true
+		case t.Kind == model.KindRecord && !records[t.Name]:
+			records[t.Name] = true
+			u.define(u.records[t.Name])
+			for _, f := range u.records[t.Name].Fields {
+				reach(f.Type)
+			}
+		default:
+			reach(t.Elem)
+			for _, p := range t.Params {
+				reach(p)
+			}
+		}
+	}
+	for _, t := range u.roots {
+		reach(t)
+	}
+	for _, c := range u.out.Constants {
+		reach(c.Type)
+	}
+	for _, f := range u.out.Functions {
+		reach(f.Result)
+		for _, p := range f.Params {
+			reach(p.Type)
+		}
+		model.Walk(f.Body, func(s *model.Stmt) { reach(s.Type) }, func(e *model.Expr) { reach(e.Type); reach(e.Of) })
+	}
+
+	for _, r := range u.recordOrder {
+		if records[r.Name] {
+			u.out.Records = append(u.out.Records, r.Record)
+			if r.refused != nil {
+				u.leaveOut(r.Name, r.refused)
+			}
+		}
+	}
+	u.collectEnums(enums)
+}
+
+// collectHelpers adds the inline functions that only other functions call,
+// and finds each function's slots.
+func (u *unit) collectHelpers() {
+	listed := map[*model.Function]bool{}
+	for _, f := range u.out.Functions {
+		listed[f] = true
+	}
+	for i := 0; i < len(u.out.Functions); i++ {
+		model.Walk(u.out.Functions[i].Body, nil, func(e *model.Expr) {
+			if e.Op != model.OpCall {
+				return
+			}
+			if helper := u.inlines[e.Name].function; !listed[helper] {
+				listed[helper] = true
+				u.out.Functions = append(u.out.Functions, helper)
+			}
+		})
+	}
+}
+
+// collectEnums adds the reached enums and the bound headers' own. An enum that
+// a macro renames is known only by the macros that rename its members.
+func (u *unit) collectEnums(reached map[string]bool) {
+	aliases := map[string][]*model.Constant{}
+	macros := map[string]bool{}
+	for _, c := range u.out.Constants {
+		aliases[u.macros.aliases[c.Name]] = append(aliases[u.macros.aliases[c.Name]], c)
+		macros[c.Name] = true
+	}
+	var constants []*model.Constant
+	for _, e := range u.enumOrder {
+		if !e.bound && (e.Name == "" || !reached[e.Name]) {
+			continue
+		}
+		if e.refused != nil {
+			u.leaveOut(e.label(), e.refused)
+			continue
+		}
+		if e.Name != "" {
+			u.out.Enums = append(u.out.Enums, e.Enum)
+		}
+		for _, member := range e.members {
+			for _, alias := range aliases[member.Name] {
+				alias.Enum = e.Name
+			}
+			if !e.renamed && !macros[member.Name] && !isPrivate(member.Name) {
+				constants = append(constants, member)
+			}
+		}
+	}
+	u.out.Constants = slices.Concat(constants, u.out.Constants)
+}

@@ -1,0 +1,104 @@
+package parse
+
+import (
+	"math/big"
+	"strings"
+	"unicode/utf8"
+
+	"modernc.org/cc/v4"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+// constantExpr converts an expression that must be an integer constant.
+func (u *unit) constantExpr(n cc.ExpressionNode) *model.Expr {
+	e := u.newBody().value(n)
+	if u.target.Value(e) == nil {
+		refuse(n, "an expression that is not an integer constant")
+	}
+	return e
+}
+
+func (u *unit) constant(n cc.ExpressionNode) *big.Int { return u.target.Value(u.constantExpr(n)) }
+
+// macroConstant evaluates the macro that a probe expands.
+func (u *unit) macroConstant(name string, probe *cc.FunctionDefinition) {
+	n := probeExpression(probe)
+	c := &model.Constant{Name: name, Position: u.macros.positions[name]}
+	e := u.newBody().value(n)
+	if value := u.target.Value(e); value != nil {
+		c.Type, c.Value = e.Type, value.String()
+		if e.Type.IsInteger() {
+			c.Type = promoted(e.Type)
+		}
+	} else if e.Op == model.OpString {
+		c.Type, c.Value = &model.Type{Kind: model.KindArray, Elem: charType, Len: int64(len(e.Value)) + 1}, e.Value
+	} else {
+		refuse(probe, "a macro that is not an integer or string constant")
+	}
+	u.out.Constants = append(u.out.Constants, c)
+}
+
+// probeExpression returns the last statement of a probe, after the
+// declaration of __func__ that the front end adds.
+func probeExpression(probe *cc.FunctionDefinition) cc.ExpressionNode {
+	items := blockItems(probe.CompoundStatement)
+	if len(items) != 1 || items[0].Statement == nil || items[0].Statement.ExpressionStatement == nil ||
+		items[0].Statement.ExpressionStatement.ExpressionList == nil {
+		refuse(probe, "a macro that is not one expression")
+	}
+	return items[0].Statement.ExpressionStatement.ExpressionList
+}
+
+func constOf(n int64, t *model.Type) *model.Expr {
+	return &model.Expr{Op: model.OpConst, Type: t, Value: big.NewInt(n).String()}
+}
+
+// integerLiteral gives a literal the first type that its suffix and base
+// allow and that holds it.
+func (u *unit) integerLiteral(n *cc.PrimaryExpression) *model.Expr {
+	text := strings.ToLower(n.Token.SrcStr())
+	digits := strings.TrimRight(text, "ul")
+	suffix := text[len(digits):]
+	value, ok := new(big.Int).SetString(digits, 0)
+	if !ok {
+		refuse(n, "the number %s", text)
+	}
+	unsigned, decimal := strings.Contains(suffix, "u"), digits[0] != '0'
+	for _, t := range []*model.Type{intType, integer(4, false), longType, sizeType} {
+		if t.Size == 4 && strings.Contains(suffix, "l") || t.Signed && unsigned || !t.Signed && decimal && !unsigned {
+			continue
+		}
+		if u.fits(value, t) {
+			e := &model.Expr{Op: model.OpConst, Type: t, Value: value.String()}
+			if m := n.Macro(); m != nil && len(replacement(m)) == 1 {
+				e.Name = m.Name.SrcStr()
+			}
+			return e
+		}
+	}
+	refuse(n, "the number %s, which no 64-bit type holds", text)
+	return nil
+}
+
+func charLiteral(n *cc.PrimaryExpression) *model.Expr {
+	value, ok := n.Value().(cc.Int64Value)
+	text := n.Token.SrcStr()
+	if !ok || value < -128 || value > 255 || len(text) > 3 && text[1] != '\\' {
+		refuse(n, "the character constant %s", text)
+	}
+	if value >= 0 && value < 128 {
+		return constOf(int64(value), intType)
+	}
+	// The sign depends on the CPU.
+	return convert(convert(constOf(int64(value)&0xff, intType), charType), intType)
+}
+
+func stringLiteral(n *cc.PrimaryExpression) *model.Expr {
+	value, ok := n.Value().(cc.StringValue)
+	text := strings.TrimSuffix(string(value), "\x00")
+	if !ok || !utf8.ValidString(text) {
+		refuse(n, "a string that is not UTF-8")
+	}
+	return &model.Expr{Op: model.OpString, Type: pointerTo(charType), Value: text}
+}

@@ -1,0 +1,110 @@
+package model
+
+// Linkage says where a function's code is.
+type Linkage string
+
+// The linkages.
+const (
+	// Exported is a symbol of the library.
+	Exported Linkage = "exported"
+	// Inline is defined in the header.
+	Inline Linkage = "inline"
+	// Macro is a function-like macro that forwards to a function. It hides
+	// any exported symbol of the same name, as it does in C.
+	Macro Linkage = "macro"
+)
+
+// Convention says how a function reports failure.
+type Convention string
+
+// The error conventions.
+const (
+	// ErrorsNone: the result is a plain value.
+	ErrorsNone Convention = "none"
+	// ErrorsErrno: 0, or an errno of either sign.
+	ErrorsErrno Convention = "errno"
+	// ErrorsNull: a pointer, or NULL and errno.
+	ErrorsNull Convention = "null"
+	// ErrorsNullUnsupported: a pointer, or NULL for EOPNOTSUPP.
+	ErrorsNullUnsupported Convention = "null-unsupported"
+	// ErrorsMinusOne: 0, or -1 and errno.
+	ErrorsMinusOne Convention = "minus-one"
+	// ErrorsCode: 0, or a code of the function's own, with or without errno.
+	ErrorsCode Convention = "code"
+	// ErrorsValue: a value, or -1 and errno.
+	ErrorsValue Convention = "value"
+	// ErrorsCount: a value, or a negated errno.
+	ErrorsCount Convention = "count"
+	// ErrorsCountOrCode: a value, or a negative that need not be an errno.
+	ErrorsCountOrCode Convention = "count-or-code"
+	// ErrorsPoll: 0 for found, ENOENT for empty, or another errno.
+	ErrorsPoll Convention = "poll"
+)
+
+// Function is a C function and its Go form.
+type Function struct {
+	Name string `json:"name"`
+	// GoName is "" for a helper: an inline function that others call, and that
+	// the package does not export.
+	GoName   string  `json:"go_name,omitempty"`
+	Position string  `json:"position,omitempty"`
+	Linkage  Linkage `json:"linkage"`
+	// Doc follows the Go name in the comment, and Note is a further paragraph.
+	Doc    string   `json:"doc,omitempty"`
+	Note   string   `json:"note,omitempty"`
+	Params []*Param `json:"params"`
+	Result *Type    `json:"result"`
+	// ResultAs, if set, is the type that Go shows in place of Result.
+	ResultAs *Type `json:"result_as,omitempty"`
+	// ResultLength names the parameter that makes the result a slice.
+	ResultLength string     `json:"result_length,omitempty"`
+	Errors       Convention `json:"errors,omitempty"`
+	// Direct asks for a second Go form on the direct call path.
+	Direct bool `json:"direct,omitempty"`
+	// Version pins an exported symbol's version.
+	Version string `json:"version,omitempty"`
+	// Slots lists the function pointers that Body calls through, itself or by
+	// way of other inline functions, as "record.member".
+	Slots []string `json:"slots,omitempty"`
+	// Body is the code of an inline function or a macro.
+	Body []*Stmt `json:"body,omitempty"`
+}
+
+// Param returns the parameter with the given C name, or nil.
+func (f *Function) Param(name string) *Param {
+	return find(f.Params, func(p *Param) bool { return p.Name == name })
+}
+
+// Role says what a C parameter becomes in Go. With none, it stays as it is.
+type Role string
+
+// The roles.
+const (
+	// RoleSlice is a pointer that Go takes as a slice.
+	RoleSlice Role = "slice"
+	// RoleLength gets the length of the slice that Of names.
+	RoleLength Role = "length"
+	// RoleByteLength gets the size in bytes of the slice that Of names.
+	RoleByteLength Role = "byte-length"
+	// RoleSize gets the size of what the parameter that Of names points at.
+	RoleSize Role = "size"
+	// RoleOut is a pointer to a value that Go returns.
+	RoleOut Role = "out"
+	// RoleResultLength is a pointer through which C gives the result's length.
+	RoleResultLength Role = "result-length"
+	// RoleString is a const char * that Go takes as a string.
+	RoleString Role = "string"
+	// RoleOptionalString is the same, with "" for NULL.
+	RoleOptionalString Role = "optional-string"
+)
+
+// Param is a parameter of a [Function].
+type Param struct {
+	Name   string `json:"name"`
+	GoName string `json:"go_name,omitempty"`
+	Type   *Type  `json:"type"`
+	// As, if set, is the type that Go shows in place of Type.
+	As   *Type  `json:"as,omitempty"`
+	Role Role   `json:"role,omitempty"`
+	Of   string `json:"of,omitempty"`
+}
