@@ -64,9 +64,11 @@ type Enum struct {
 	Flags bool `json:"flags,omitempty"`
 }
 
-// Constant is an enumerator, or a macro with a constant value. Go keeps its name.
+// Constant is an enumerator, or a macro with a constant value.
 type Constant struct {
 	Name string `json:"name"`
+	// GoName is Name, with its first letter made a capital.
+	GoName string `json:"go_name"`
 	// Package is as in [Record].
 	Package  string `json:"package,omitempty"`
 	Position string `json:"position,omitempty"`

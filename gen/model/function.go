@@ -56,6 +56,8 @@ type Function struct {
 	Result *Type    `json:"result"`
 	// ResultAs, if set, is the type that Go shows in place of Result.
 	ResultAs *Type `json:"result_as,omitempty"`
+	// ResultString says that Go returns a copy of the text that Result points at.
+	ResultString bool `json:"result_string,omitempty"`
 	// ResultLength names the parameter that makes the result a slice.
 	ResultLength string     `json:"result_length,omitempty"`
 	Errors       Convention `json:"errors,omitempty"`
@@ -103,7 +105,8 @@ type Param struct {
 	Name   string `json:"name"`
 	GoName string `json:"go_name,omitempty"`
 	Type   *Type  `json:"type"`
-	// As, if set, is the type that Go shows in place of Type.
+	// As, if set, is the type that Go shows in place of Type, or under
+	// [RoleOut] in place of what Type points at.
 	As   *Type  `json:"as,omitempty"`
 	Role Role   `json:"role,omitempty"`
 	Of   string `json:"of,omitempty"`

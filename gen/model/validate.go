@@ -6,10 +6,10 @@ import (
 	"go/token"
 	"io/fs"
 	"math/big"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/mod/module"
 )
@@ -29,7 +29,7 @@ func (m *Model) Validate() error {
 	if len(m.Packages) == 0 {
 		return errors.New("the model has no packages")
 	}
-	files := map[string]bool{}
+	dirs := map[string]string{}
 	for _, p := range m.Packages {
 		if p == nil {
 			return errors.New("a package is null")
@@ -39,13 +39,19 @@ func (m *Model) Validate() error {
 		if v.err != nil {
 			return fmt.Errorf("package %q: %w", p.Name, v.err)
 		}
-		stem := path.Join(p.Dir, p.File)
-		if files[stem] {
-			return fmt.Errorf("two packages write %s_gen.go", stem)
+		if other, taken := dirs[p.Dir]; taken {
+			return fmt.Errorf("packages %s and %s have the same directory, %q", other, p.Name, p.Dir)
 		}
-		files[stem] = true
+		dirs[p.Dir] = p.Name
 	}
 	return nil
+}
+
+// ValidDefine reports whether value can follow #define NAME without reaching
+// into the lines after it.
+func ValidDefine(value string) bool {
+	return !strings.ContainsFunc(value, unicode.IsControl) && !strings.Contains(value, `\`) &&
+		!strings.Contains(value, "/*") && !strings.Contains(value, "??/")
 }
 
 type validator struct {
@@ -74,7 +80,7 @@ func (v *validator) check(p *Package) {
 		v.need(headerName.MatchString(h) && fs.ValidPath(h), "bad header name", h)
 	}
 	for name, value := range p.Defines {
-		v.need(cIdentifier.MatchString(name) && !strings.ContainsAny(value, "\r\n\\"), "bad define", name)
+		v.need(cIdentifier.MatchString(name) && ValidDefine(value), "bad define", name)
 	}
 	if slices.Contains(p.Records, nil) || slices.Contains(p.Enums, nil) || slices.Contains(p.Constants, nil) ||
 		slices.Contains(p.Functions, nil) || slices.Contains(p.Unbound, nil) {
@@ -143,7 +149,7 @@ func (v *validator) record(r *Record) {
 }
 
 func (v *validator) constant(c *Constant) {
-	v.declaration(c.Name, c.Name, c.Name, c.Package)
+	v.declaration(c.Name, c.Name, c.GoName, c.Package)
 	v.need(c.Enum == "" || v.enums[c.Enum], "unknown enum", c.Enum)
 	if v.types(c.Type); v.err != nil || c.Type.Kind == KindArray {
 		return

@@ -1,6 +1,8 @@
 package parse
 
 import (
+	"math/big"
+
 	"modernc.org/cc/v4"
 
 	"github.com/genverbs/verbs/gen/model"
@@ -84,7 +86,14 @@ func (b *body) binary(op string, x, y *model.Expr, at cc.Node) *model.Expr {
 		b.checkArithmetic(x, at)
 		b.checkArithmetic(y, at)
 		x, y = b.promote(x), b.promote(y)
+		if n := b.knownOperand(y); n != nil && (n.Sign() < 0 || n.Cmp(big.NewInt(8*x.Type.Size)) >= 0) {
+			refuse(at, "a shift by %s bits, which C leaves undefined", n)
+		}
 		return operation(model.Op(op), x.Type, x, y)
+	case "/", "%":
+		if n := b.knownOperand(y); n != nil && n.Sign() == 0 {
+			refuse(at, "a division by zero")
+		}
 	case "+", "-":
 		if op == "+" && y.Type.Kind == model.KindPointer {
 			x, y = y, x
@@ -95,6 +104,15 @@ func (b *body) binary(op string, x, y *model.Expr, at cc.Node) *model.Expr {
 	}
 	x, y = b.balance(x, y, at)
 	return operation(model.Op(op), x.Type, x, y)
+}
+
+// knownOperand is the value of a constant operand inside a function, where Go's
+// compiler would reject what C leaves undefined, even on a path never taken.
+func (b *body) knownOperand(e *model.Expr) *big.Int {
+	if b.result == nil {
+		return nil
+	}
+	return b.target.Value(e)
 }
 
 func (b *body) pointerArithmetic(op string, p, y *model.Expr, at cc.Node) *model.Expr {

@@ -1,0 +1,183 @@
+package bind
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/genverbs/verbs/gen/internal/rules"
+	"github.com/genverbs/verbs/gen/model"
+)
+
+func (b *binder) bindFunctions() {
+	for _, f := range b.pkg.Functions {
+		if b.functions[f.Name] != f {
+			for _, p := range f.Params {
+				if b.isUserData(p.Name, p.Type) {
+					p.As = userDataType
+				}
+			}
+			continue
+		}
+		rule, ruled := b.rules.Functions[f.Name]
+		f.Doc, f.Note, f.Direct, f.Version = rule.Doc, rule.Note, rule.Direct, rule.Version
+		b.assignRoles(f, rule)
+		b.assignTypes(f, rule)
+		b.assignConvention(f, rule)
+		if !ruled {
+			b.review(fmt.Sprintf("%s: %s has no rule; bound with errors = %q", f.Position, f.Name, f.Errors))
+		}
+		if rule.Version != "" && f.Linkage != model.Exported {
+			b.lacks(functionKey(f, "version"), "exported "+f.Name+" to take a version")
+			f.Version = ""
+		}
+	}
+	for _, name := range sortedKeys(b.rules.Functions) {
+		if b.functions[name] == nil {
+			b.lacks(rules.Key{"functions", name}, "function "+name)
+		}
+	}
+}
+
+func functionKey(f *model.Function, rest ...string) rules.Key {
+	return append(rules.Key{"functions", f.Name}, rest...)
+}
+
+func (b *binder) param(f *model.Function, key rules.Key, name string) *model.Param {
+	p := f.Param(name)
+	if p == nil {
+		b.lacks(key, fmt.Sprintf("parameter %q in %s", name, f.Name))
+	}
+	return p
+}
+
+func (b *binder) setRole(p *model.Param, key rules.Key, role model.Role, of string) {
+	if p.Role != "" {
+		b.fail(key, fmt.Sprintf("%s cannot be both %s and %s", p.Name, p.Role, role))
+	}
+	if of != "" && (p.Type.Kind != model.KindInt || p.Type.BigEndian) {
+		b.fail(key, fmt.Sprintf("%s is %s, which cannot hold a length", p.Name, p.Type))
+	}
+	p.Role, p.Of = role, of
+}
+
+func (b *binder) assignRoles(f *model.Function, rule rules.Function) {
+	for _, name := range sortedKeys(rule.Slices) {
+		b.assignSlice(f, functionKey(f, "slices", name), name, rule.Slices[name])
+	}
+	for _, name := range sortedKeys(rule.Sizes) {
+		key := functionKey(f, "sizes", name)
+		size, of := b.param(f, key, name), b.param(f, key, rule.Sizes[name])
+		if size == nil || of == nil || !b.canSlice(of.Type, key, of.Name) {
+			continue
+		}
+		if isVoidPointer(of.Type) {
+			b.fail(key, of.Name+" is a void *, which has no size; make it a slice")
+		}
+		b.setRole(size, key, model.RoleSize, of.Name)
+	}
+	for _, name := range rule.Out {
+		key := functionKey(f, "out")
+		if p := b.param(f, key, name); p != nil && b.canSlice(p.Type, key, name) {
+			if isVoidPointer(p.Type) {
+				b.fail(key, name+" is a void *, so it has no value to return")
+			}
+			b.setRole(p, key, model.RoleOut, "")
+		}
+	}
+	if rule.ResultLen != "" {
+		b.assignResultLength(f, functionKey(f, "result_len"), rule.ResultLen)
+	}
+}
+
+func (b *binder) assignSlice(f *model.Function, key rules.Key, name, count string) {
+	pointer := b.param(f, key, name)
+	if pointer == nil || !b.canSlice(pointer.Type, key, name) {
+		return
+	}
+	if count != "" {
+		role := model.RoleLength
+		if rest, ok := strings.CutPrefix(count, "bytes:"); ok {
+			role, count = model.RoleByteLength, rest
+		}
+		length := b.param(f, key, count)
+		if length == nil {
+			return
+		}
+		b.setRole(length, key, role, name)
+	}
+	b.setRole(pointer, key, model.RoleSlice, "")
+}
+
+func (b *binder) assignResultLength(f *model.Function, key rules.Key, name string) {
+	p := b.param(f, key, name)
+	if p == nil || !b.canSlice(f.Result, key, "the result") {
+		return
+	}
+	switch {
+	case p.Type.Kind == model.KindPointer && p.Type.Elem.Kind == model.KindInt:
+		b.setRole(p, key, model.RoleResultLength, "")
+	case p.Type.Kind != model.KindInt:
+		b.fail(key, fmt.Sprintf("%s is %s, which cannot hold a length", name, p.Type))
+	}
+	f.ResultLength = name
+}
+
+func (b *binder) assignTypes(f *model.Function, rule rules.Function) {
+	for _, p := range f.Params {
+		t, wanted := p.Type, rule.Types[p.Name]
+		if p.Role == model.RoleOut {
+			t = t.Elem
+		} else if p.Role != "" {
+			if wanted != "" {
+				b.fail(functionKey(f, "types", p.Name), fmt.Sprintf("%s is a %s already", p.Name, p.Role))
+			}
+			continue
+		} else if isCharPointer(t) && (wanted == "" && t.Const && t.Len == 0 || wanted == "string" || wanted == "optional-string") {
+			p.Role = cmp.Or(model.Role(wanted), model.RoleString)
+			continue
+		}
+		p.As = b.shownAs(functionKey(f, "types", p.Name), p.Name, t, wanted)
+	}
+	wanted := rule.Types["return"]
+	f.ResultString = isCharPointer(f.Result) && f.ResultLength == "" && (wanted == "" && f.Result.Const || wanted == "string")
+	if !f.ResultString {
+		f.ResultAs = b.shownAs(functionKey(f, "types", "return"), "", f.Result, wanted)
+	}
+	for _, name := range sortedKeys(rule.Types) {
+		if name != "return" {
+			b.param(f, functionKey(f, "types", name), name)
+		}
+	}
+}
+
+func (b *binder) shownAs(key rules.Key, name string, t *model.Type, wanted string) *model.Type {
+	if wanted != "" {
+		if as, ok := b.retype(t, key, wanted); ok {
+			return as
+		}
+	}
+	return b.naturalType(name, t)
+}
+
+func (b *binder) assignConvention(f *model.Function, rule rules.Function) {
+	isPointer, isStatus := f.Result.Kind == model.KindPointer, f.Result.Kind == model.KindInt && f.Result.Signed
+	f.Errors = rule.Errors
+	switch {
+	case f.Errors != "":
+	case isPointer && !f.ResultString && f.ResultAs == nil:
+		f.Errors = model.ErrorsNull
+	case isStatus && f.Result.Size == 4 && f.ResultAs == nil:
+		f.Errors = cmp.Or(b.rules.DefaultErrors, model.ErrorsErrno)
+	default:
+		f.Errors = model.ErrorsNone
+	}
+	forPointers := f.Errors == model.ErrorsNull || f.Errors == model.ErrorsNullUnsupported
+	if f.Errors != model.ErrorsNone && (forPointers && !isPointer || !forPointers && !isStatus) {
+		b.fail(functionKey(f, "errors"), fmt.Sprintf("the convention %q does not suit a result of type %s", f.Errors, f.Result))
+	}
+	if f.Direct && slices.Contains([]model.Convention{model.ErrorsNull, model.ErrorsMinusOne, model.ErrorsValue}, f.Errors) {
+		b.fail(functionKey(f, "direct"), fmt.Sprintf("a direct call does not report errno, which the convention %q needs", f.Errors))
+	}
+}

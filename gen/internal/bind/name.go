@@ -1,0 +1,160 @@
+package bind
+
+import (
+	"cmp"
+	"fmt"
+	"go/token"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+// namer spells C names in Go's way.
+type namer struct {
+	prefixes []string
+	words    map[string]string // by their lower case
+}
+
+func newNamer(prefixes, words []string) namer {
+	n := namer{prefixes: prefixes, words: map[string]string{}}
+	for _, w := range words {
+		n.words[strings.ToLower(w)] = w
+	}
+	return n
+}
+
+func (n namer) join(parts []string) string {
+	var name strings.Builder
+	for _, part := range parts {
+		name.WriteString(cmp.Or(n.words[part], capital(part)))
+	}
+	return name.String()
+}
+
+func capital(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
+
+func split(name string) []string {
+	return strings.FieldsFunc(name, func(r rune) bool { return r == '_' })
+}
+
+// member is exported unless C's name begins with an underscore.
+func (n namer) member(name string) string {
+	if strings.HasPrefix(name, "_") {
+		return n.local(name)
+	}
+	return n.join(split(name))
+}
+
+func (n namer) local(name string) string {
+	parts := split(name)
+	if len(parts) == 0 || unicode.IsDigit(rune(parts[0][0])) {
+		return "x" + n.join(parts)
+	}
+	local := strings.ToLower(parts[0]) + n.join(parts[1:])
+	if token.IsKeyword(local) {
+		return "the" + capital(local)
+	}
+	return local
+}
+
+// global drops the package's prefix, unless what follows cannot begin a name.
+func (n namer) global(name string) string {
+	for _, prefix := range n.prefixes {
+		if rest, ok := strings.CutPrefix(name, prefix); ok && rest != "" && unicode.IsLetter(rune(rest[0])) {
+			return n.member(rest)
+		}
+	}
+	if strings.HasPrefix(name, "_") {
+		return "c" + n.join(split(name)) // cannot be a name that generated code relies on
+	}
+	return n.member(name)
+}
+
+// assignNames names everything that the package declares. Where a function and
+// a type would clash, a function that has a rule is taken to be the older, so
+// that a new release cannot rename either.
+func (b *binder) assignNames() {
+	taken := map[string]string{}
+	claim := func(goName, name, position string) string {
+		if other, clash := taken[goName]; clash && b.err == nil {
+			b.err = fmt.Errorf("%s: %s and %s would both be %s in Go; give one a name in %s", position, name, other, goName, b.rules.At(nil))
+		}
+		taken[goName] = name
+		return goName
+	}
+	claimFunction := func(f *model.Function, goName string) {
+		if f.GoName = claim(goName, f.Name, f.Position); f.Direct {
+			claim(goName+"Direct", f.Name, f.Position)
+		}
+	}
+	for _, c := range b.pkg.Constants {
+		if c.Package == "" {
+			c.GoName = claim(capital(c.Name), c.Name, c.Position)
+		}
+	}
+	var unruled []*model.Function
+	for _, f := range b.pkg.Functions {
+		for _, p := range f.Params {
+			p.GoName = b.namer.local(p.Name)
+		}
+		if rule, ruled := b.rules.Functions[f.Name]; b.functions[f.Name] == f && ruled {
+			claimFunction(f, cmp.Or(rule.Name, b.namer.global(f.Name)))
+		} else if b.functions[f.Name] == f {
+			unruled = append(unruled, f)
+		}
+	}
+	b.nameTypes(func(goName, name, position string) string {
+		if ruled := b.rules.Types[name].Name; ruled != "" {
+			goName = ruled
+		} else if b.functions[taken[goName]] != nil {
+			goName += "Type"
+		}
+		return claim(goName, name, position)
+	})
+	for _, f := range unruled {
+		goName := b.namer.global(f.Name)
+		if other, clash := taken[goName]; clash {
+			goName += "Func"
+			b.review(fmt.Sprintf("%s: %s clashes with %s; its rule must say name = %q", f.Position, f.Name, other, goName))
+		}
+		claimFunction(f, goName)
+	}
+}
+
+func (b *binder) nameTypes(claim func(goName, name, position string) string) {
+	for _, e := range b.pkg.Enums {
+		if e.Package == "" {
+			e.GoName = claim(b.typeName(e.Name, e.CName), e.Name, e.Position)
+		}
+	}
+	// A record without a tag is named after the one that holds it.
+	outerFirst := slices.SortedStableFunc(slices.Values(b.pkg.Records), func(x, y *model.Record) int {
+		return cmp.Compare(strings.Count(x.Name, "."), strings.Count(y.Name, "."))
+	})
+	for _, r := range outerFirst {
+		if r.Package != "" {
+			continue
+		}
+		goName := b.typeName(r.Name, r.CName)
+		if dot := strings.LastIndexByte(r.Name, '.'); dot >= 0 {
+			goName = b.records[r.Name[:dot]].GoName + b.namer.join(split(r.Name[dot+1:]))
+		}
+		r.GoName = claim(goName, r.Name, r.Position)
+		fields := map[string]bool{}
+		for _, f := range r.Fields {
+			for f.GoName = b.namer.member(f.Name); fields[f.GoName]; {
+				f.GoName += "_"
+			}
+			fields[f.GoName] = true
+		}
+	}
+}
+
+func (b *binder) typeName(name, cName string) string {
+	if typedef := name == cName; typedef && len(name) > len("_t") {
+		name = strings.TrimSuffix(name, "_t")
+	}
+	return b.namer.global(name)
+}

@@ -1,0 +1,71 @@
+package bind
+
+import (
+	"cmp"
+	"go/token"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+// share replaces each declaration that a used package already binds with a
+// copy that points there, so that both packages have one Go type for it.
+func (b *binder) share() {
+	records, enums, constants := map[string]*model.Record{}, map[string]*model.Enum{}, map[string]*model.Constant{}
+	for _, u := range b.used {
+		for _, r := range u.Package.Records {
+			shared := *r
+			shared.Package = cmp.Or(r.Package, u.Package.ImportPath)
+			records[r.Name] = &shared
+		}
+		for _, e := range u.Package.Enums {
+			shared := *e
+			shared.Package = cmp.Or(e.Package, u.Package.ImportPath)
+			enums[e.Name] = &shared
+		}
+		for _, c := range u.Package.Constants {
+			shared := *c
+			shared.Package = cmp.Or(c.Package, u.Package.ImportPath)
+			constants[c.Name] = &shared
+		}
+	}
+	for i, e := range b.pkg.Enums {
+		if shared := enums[e.Name]; shared != nil && token.IsExported(shared.GoName) {
+			b.pkg.Enums[i] = shared
+		}
+		b.enums[e.Name] = b.pkg.Enums[i]
+	}
+	for i, r := range b.pkg.Records {
+		// A type that is incomplete there and defined here needs a Go type of its own.
+		if shared := records[r.Name]; shared != nil && token.IsExported(shared.GoName) && (shared.Size != nil || r.Size == nil) {
+			b.pkg.Records[i] = shared
+			for _, f := range shared.Fields {
+				if f.As != nil && f.As.Kind == model.KindEnum {
+					b.enum(f.As.Name)
+				}
+			}
+		}
+		b.records[r.Name] = b.pkg.Records[i]
+	}
+	for i, c := range b.pkg.Constants {
+		if shared := constants[c.Name]; shared != nil && shared.Value == c.Value {
+			b.pkg.Constants[i] = shared
+			b.enum(shared.Enum)
+		}
+	}
+}
+
+// enum returns the named enum, taking it from a used package if need be, or nil.
+func (b *binder) enum(name string) *model.Enum {
+	if e := b.enums[name]; e != nil || name == "" {
+		return e
+	}
+	for _, u := range b.used {
+		if e := u.Package.Enum(name); e != nil {
+			shared := *e
+			shared.Package = cmp.Or(e.Package, u.Package.ImportPath)
+			b.enums[name], b.pkg.Enums = &shared, append(b.pkg.Enums, &shared)
+			return &shared
+		}
+	}
+	return nil
+}

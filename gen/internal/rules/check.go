@@ -1,0 +1,140 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"go/token"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"golang.org/x/mod/module"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+var (
+	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	memberPath = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.]*$`)
+	word       = regexp.MustCompile(`^[A-Z0-9][A-Za-z0-9]*$`)
+	fileStem   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
+	fileName   = regexp.MustCompile(`^[A-Za-z0-9_./+-]+$`)
+)
+
+var conventions = []string{
+	string(model.ErrorsNone), string(model.ErrorsErrno), string(model.ErrorsNull), string(model.ErrorsNullUnsupported),
+	string(model.ErrorsMinusOne), string(model.ErrorsCode), string(model.ErrorsValue), string(model.ErrorsCount),
+	string(model.ErrorsCountOrCode), string(model.ErrorsPoll),
+}
+
+// IsIdentifier reports whether name is a C identifier.
+func IsIdentifier(name string) bool { return identifier.MatchString(name) }
+
+// Nearest returns the candidate that is fewest edits away from typed.
+func Nearest(typed string, candidates []string) string {
+	typed = strings.ToLower(typed[:min(len(typed), 100)])
+	return slices.MinFunc(candidates, func(a, b string) int {
+		return cmp.Compare(levenshtein.ComputeDistance(typed, a), levenshtein.ComputeDistance(typed, b))
+	})
+}
+
+// checker keeps the first problem in a file.
+type checker struct {
+	*File
+	err error
+}
+
+func (c *checker) need(ok bool, key Key, problem string) {
+	if !ok && c.err == nil {
+		c.err = c.Error(key, problem)
+	}
+}
+
+func (c *checker) is(ok bool, key Key, value, what string) {
+	if !ok {
+		c.need(false, key, fmt.Sprintf("%s: %q is not %s", key[len(key)-1], value, what))
+	}
+}
+
+// check finds what is wrong whatever the headers say.
+func (f *File) check() error {
+	c := &checker{File: f}
+	c.need(f.Format >= 1, Key{"format"}, fmt.Sprintf("the file must begin with format = %d", Format))
+	c.need(f.Package != "", Key{"package"}, `the Go package's name is missing; add package = "NAME"`)
+	c.need(f.Library != "", Key{"library"}, `the shared library's name is missing; add library = "libNAME.so.1"`)
+	c.need(len(f.Headers) > 0, Key{"headers"}, `no header is named; add headers = ["infiniband/NAME.h"]`)
+	c.settings()
+	for _, name := range slices.Sorted(maps.Keys(f.Functions)) {
+		rule := f.Functions[name]
+		c.is(identifier.MatchString(name), Key{"functions", name}, name, "a C name")
+		c.goName(Key{"functions", name, "name"}, rule.Name)
+		c.convention(Key{"functions", name, "errors"}, rule.Errors)
+		c.is(rule.Version == "" || fileName.MatchString(rule.Version), Key{"functions", name, "version"}, rule.Version, "a symbol version")
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Types)) {
+		rule := f.Types[name]
+		c.is(memberPath.MatchString(name), Key{"types", name}, name, "a C name")
+		c.goName(Key{"types", name, "name"}, rule.Name)
+		c.need(slices.Contains([]int64{0, 8, 16, 32, 64}, rule.Bits), Key{"types", name, "bits"}, "bits must be 8, 16, 32 or 64")
+		c.patterns(Key{"types", name, "constants"}, rule.Constants)
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(f.Exclude)) {
+		c.patterns(Key{"exclude", pattern}, []string{pattern})
+		c.need(strings.TrimSpace(f.Exclude[pattern]) != "", Key{"exclude", pattern}, fmt.Sprintf("give the reason for excluding %q", pattern))
+	}
+	return c.err
+}
+
+func (c *checker) settings() {
+	c.is(identifier.MatchString(c.Package) && token.IsIdentifier(c.Package) && c.Package != "_", Key{"package"}, c.Package, "a Go package name")
+	c.is(c.ImportPath == "" || module.CheckImportPath(c.ImportPath) == nil, Key{"import_path"}, c.ImportPath, "an import path")
+	c.Dir = path.Clean(c.Dir)
+	c.is(fs.ValidPath(c.Dir) && fileName.MatchString(c.Dir), Key{"dir"}, c.Dir, "a path below the output directory")
+	c.is(fileStem.MatchString(c.File.File), Key{"file"}, c.File.File, "a plain file name")
+	c.is(fileName.MatchString(c.Library), Key{"library"}, c.Library, "a library's name or path")
+	for _, header := range c.Headers {
+		c.is(fileName.MatchString(header) && fs.ValidPath(header), Key{"headers"}, header, `a header's name as #include gives it, like "infiniband/verbs.h"`)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Defines)) {
+		c.is(identifier.MatchString(name), Key{"defines", name}, name, "a macro's name")
+		c.is(model.ValidDefine(c.Defines[name]), Key{"defines", name}, c.Defines[name], "one line without backslashes or comments")
+	}
+	for _, prefix := range c.Prefixes {
+		c.is(identifier.MatchString(prefix), Key{"prefixes"}, prefix, "the start of a C name")
+	}
+	for _, w := range c.Words {
+		c.is(word.MatchString(w), Key{"words"}, w, "letters and digits that begin with a capital")
+	}
+	c.patterns(Key{"user_data"}, c.UserData)
+	c.convention(Key{"default_errors"}, c.DefaultErrors)
+	c.is(!strings.HasPrefix(string(c.DefaultErrors), "null"), Key{"default_errors"}, string(c.DefaultErrors), "a convention for int results")
+}
+
+func (c *checker) goName(key Key, name string) {
+	c.is(name == "" || identifier.MatchString(name) && token.IsExported(name), key, name, "an exported Go name")
+}
+
+func (c *checker) convention(key Key, convention model.Convention) {
+	if text := string(convention); text != "" && !slices.Contains(conventions, text) {
+		c.need(false, key, fmt.Sprintf("unknown error convention %q; the nearest is %q, of %s", text, Nearest(text, conventions), strings.Join(conventions, ", ")))
+	}
+}
+
+func (c *checker) patterns(key Key, patterns []string) {
+	for _, pattern := range patterns {
+		_, err := path.Match(pattern, "")
+		c.is(err == nil, key, pattern, "a pattern like NAME_*")
+	}
+}
+
+// Match reports whether name matches one of the patterns, which are valid.
+func Match(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		ok, _ := path.Match(pattern, name)
+		return ok
+	})
+}

@@ -1,0 +1,83 @@
+// Package rules reads the TOML file that says what headers cannot: how a
+// package is named, how each function fails, which parameters are slices.
+package rules
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+// Format is the newest version of the file's format.
+const Format = 1
+
+// File is one package's rules. docs/rules.md describes each key.
+type File struct {
+	Format        int               `toml:"format"`
+	Package       string            `toml:"package"`
+	ImportPath    string            `toml:"import_path"`
+	Dir           string            `toml:"dir"`
+	File          string            `toml:"file"`
+	Doc           string            `toml:"doc"`
+	Library       string            `toml:"library"`
+	Headers       []string          `toml:"headers"`
+	IncludeDirs   []string          `toml:"include_dirs"`
+	StandIns      []string          `toml:"stand_ins"`
+	Defines       map[string]string `toml:"defines"`
+	Uses          []string          `toml:"uses"`
+	Prefixes      []string          `toml:"prefixes"`
+	Words         []string          `toml:"words"`
+	UserData      []string          `toml:"user_data"`
+	DefaultErrors model.Convention  `toml:"default_errors"`
+
+	Functions map[string]Function `toml:"functions"`
+	Types     map[string]Type     `toml:"types"`
+	// Exclude maps a pattern of names to the reason for leaving them out.
+	Exclude map[string]string `toml:"exclude"`
+
+	name  string
+	lines map[string]int // by key, with its parts joined by NUL
+}
+
+// Function is the rule for one function.
+type Function struct {
+	Name      string            `toml:"name"`
+	Doc       string            `toml:"doc"`
+	Note      string            `toml:"note"`
+	Errors    model.Convention  `toml:"errors"`
+	Slices    map[string]string `toml:"slices"`
+	Sizes     map[string]string `toml:"sizes"`
+	Out       []string          `toml:"out"`
+	ResultLen string            `toml:"result_len"`
+	Types     map[string]string `toml:"types"`
+	Direct    bool              `toml:"direct"`
+	Version   string            `toml:"version"`
+}
+
+// Type is the rule for one struct, union or enum.
+type Type struct {
+	Name      string            `toml:"name"`
+	Doc       string            `toml:"doc"`
+	Fields    map[string]string `toml:"fields"`
+	Slices    map[string]string `toml:"slices"`
+	Bits      int64             `toml:"bits"`
+	Flags     *bool             `toml:"flags"`
+	Constants []string          `toml:"constants"`
+}
+
+// Key is a path of TOML keys, such as {"functions", "ibv_poll_cq", "errors"}.
+type Key []string
+
+// At returns "file:line" for the key, or for its nearest parent that the file has.
+func (f *File) At(key Key) string {
+	for ; len(key) > 0; key = key[:len(key)-1] {
+		if line, ok := f.lines[strings.Join(key, "\x00")]; ok {
+			return fmt.Sprintf("%s:%d", f.name, line)
+		}
+	}
+	return f.name
+}
+
+// Error returns a problem with the rule at key.
+func (f *File) Error(key Key, problem string) error { return fmt.Errorf("%s: %s", f.At(key), problem) }

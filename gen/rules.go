@@ -1,0 +1,87 @@
+package gen
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/genverbs/verbs/gen/internal/rules"
+	"github.com/genverbs/verbs/headers"
+)
+
+// Rules says which headers one Go package binds, and what they cannot say
+// about themselves.
+type Rules struct {
+	file *rules.File
+	// dir is what the file's relative paths start from.
+	dir string
+}
+
+// ReadRules reads a rules file.
+func ReadRules(path string) (*Rules, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(f, rules.MaxSize+1))
+	if err = errors.Join(err, f.Close()); err != nil {
+		return nil, err
+	}
+	return ParseRules(path, data)
+}
+
+// ParseRules is [ReadRules] for the contents of the file at path, which need
+// not exist. Errors name it, and relative paths start at its directory.
+func ParseRules(path string, data []byte) (*Rules, error) {
+	file, err := rules.Parse(path, data)
+	if err != nil {
+		return nil, err
+	}
+	return &Rules{file: file, dir: filepath.Dir(path)}, nil
+}
+
+// BuiltinRules returns the rules of one of this module's generated packages:
+// "verbs", "rdmacm", "mlx5dv", "efadv" or "umad".
+func BuiltinRules(name string) (*Rules, error) {
+	data, err := fs.ReadFile(headers.Rules(), name+".toml")
+	if err != nil {
+		return nil, fmt.Errorf("no built-in package is named %q; there are %s", name, strings.Join(builtinNames(), ", "))
+	}
+	return ParseRules(name+".toml", data)
+}
+
+func builtinNames() []string {
+	names, _ := fs.Glob(headers.Rules(), "*.toml") // the pattern is valid
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(name, ".toml")
+	}
+	return names
+}
+
+// Package returns the name of the Go package that the rules describe.
+func (r *Rules) Package() string { return r.file.Package }
+
+// directories resolves the paths that the file lists under key.
+func (r *Rules) directories(key string, listed []string) (dirs []string, err error) {
+	for _, dir := range listed {
+		if dir = filepath.FromSlash(dir); !filepath.IsAbs(dir) {
+			dir = filepath.Join(r.dir, dir)
+		}
+		if err := checkDirectory(dir); err != nil {
+			return nil, r.file.Error(rules.Key{key}, key+": "+err.Error())
+		}
+		dirs = append(dirs, dir)
+	}
+	return dirs, nil
+}
+
+func checkDirectory(dir string) error {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("%q is not a directory", dir)
+	}
+	return nil
+}
