@@ -23,9 +23,13 @@ type Config struct {
 	// The default is [headers.Pinned].
 	Pin *headers.Pin
 	// Rules has one entry for each package to make. With none, they are all
-	// the built-in packages. A package that these use is looked for among them
-	// and then among the built-in ones.
+	// the built-in packages but those of which the release has no header. A
+	// package that these use is looked for among them and then among the
+	// built-in ones.
 	Rules []*Rules
+	// RulesDir, if set, holds a NAME.toml for each built-in package, to be read
+	// in place of those that this module embeds.
+	RulesDir string
 
 	// IncludeDirs, StandIns and Defines add to those of every entry in Rules.
 	// A header is looked for in the stand-in directories, then among the
@@ -41,7 +45,7 @@ func Load(config Config) (*model.Model, error) {
 	if config.Release == nil {
 		return nil, errors.New("no release to generate from: Config.Release is nil")
 	}
-	wanted, err := config.rules()
+	wanted, notes, err := config.rules()
 	if err != nil {
 		return nil, err
 	}
@@ -67,23 +71,53 @@ func Load(config Config) (*model.Model, error) {
 	if err := m.Validate(); err != nil {
 		return nil, err
 	}
+	m.Packages[0].Review = append(notes, m.Packages[0].Review...)
 	return m, nil
 }
 
-func (c Config) rules() (all []*Rules, err error) {
+// rules returns the packages to make, and a note for each that is left out.
+func (c Config) rules() (wanted []*Rules, notes []string, err error) {
 	if len(c.Rules) > 0 {
-		return c.Rules, nil
+		return c.Rules, nil, nil
 	}
-	for _, name := range builtinNames() {
-		r, err := BuiltinRules(name)
+	for _, name := range builtinNames(c.RulesDir) {
+		r, err := builtinRules(c.RulesDir, name)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		all = append(all, r)
+		sources, err := c.sources(r)
+		if err != nil {
+			return nil, nil, err
+		}
+		if hasAny(sources, r.file.Headers) {
+			wanted = append(wanted, r)
+		} else {
+			notes = append(notes, fmt.Sprintf("the package %s is left out: the release lacks %s", r.Package(), r.file.Headers[0]))
+		}
+	}
+	if len(wanted) == 0 {
+		return nil, nil, errors.New("nothing to generate: the release has no header that a rules file names")
 	}
 	// A package that others use comes first.
-	slices.SortStableFunc(all, func(a, b *Rules) int { return len(a.file.Uses) - len(b.file.Uses) })
-	return all, nil
+	slices.SortStableFunc(wanted, func(a, b *Rules) int { return len(a.file.Uses) - len(b.file.Uses) })
+	return wanted, notes, nil
+}
+
+func hasAny(sources []fs.FS, names []string) bool {
+	for _, source := range sources {
+		for _, name := range names {
+			if _, err := fs.Stat(source, name); !errors.Is(err, fs.ErrNotExist) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// sources returns where one package's headers are looked for, in order.
+func (c Config) sources(r *Rules) ([]fs.FS, error) {
+	standIns, includes, err := c.directories(r)
+	return slices.Concat(dirFSs(standIns), []fs.FS{headers.StandIns(), c.Release.FS}, dirFSs(includes)), err
 }
 
 // directories returns the stand-in and include directories for one package.
@@ -142,7 +176,7 @@ func (l *loader) loadUsed(r *Rules) (all []bind.Used, err error) {
 		var other *Rules
 		if i := slices.IndexFunc(l.wanted, func(w *Rules) bool { return w.Package() == name }); i >= 0 {
 			other = l.wanted[i]
-		} else if other, err = BuiltinRules(name); err != nil {
+		} else if other, err = builtinRules(l.config.RulesDir, name); err != nil {
 			return nil, r.file.Error(rules.Key{"uses"}, "uses: "+err.Error())
 		}
 		if other.file.ImportPath == "" {
@@ -176,11 +210,10 @@ func (l *loader) input(r *Rules, used []bind.Used) (parse.Input, error) {
 		}
 		in.Defines[name] = value
 	}
-	standIns, includes, err := l.config.directories(r)
-	if err != nil {
+	var err error
+	if in.Sources, err = l.config.sources(r); err != nil {
 		return in, err
 	}
-	in.Sources = slices.Concat(dirFSs(standIns), []fs.FS{headers.StandIns(), l.config.Release.FS}, dirFSs(includes))
 	in.Library = func(header string) string {
 		for _, u := range used {
 			if slices.Contains(u.Package.Headers, header) {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/genverbs/verbs/gen/internal/rules"
@@ -46,16 +47,30 @@ func ParseRules(path string, data []byte) (*Rules, error) {
 
 // BuiltinRules returns the rules of one of this module's generated packages:
 // "verbs", "rdmacm", "mlx5dv", "efadv" or "umad".
-func BuiltinRules(name string) (*Rules, error) {
+func BuiltinRules(name string) (*Rules, error) { return builtinRules("", name) }
+
+// builtinRules reads from dir, or with none from the embedded files.
+func builtinRules(dir, name string) (*Rules, error) {
+	if names := builtinNames(dir); !slices.Contains(names, name) {
+		return nil, fmt.Errorf("no built-in package is named %q; there are %s", name, strings.Join(names, ", "))
+	}
+	if dir != "" {
+		return ReadRules(filepath.Join(dir, name+".toml"))
+	}
 	data, err := fs.ReadFile(headers.Rules(), name+".toml")
 	if err != nil {
-		return nil, fmt.Errorf("no built-in package is named %q; there are %s", name, strings.Join(builtinNames(), ", "))
+		return nil, err
 	}
 	return ParseRules(name+".toml", data)
 }
 
-func builtinNames() []string {
-	names, _ := fs.Glob(headers.Rules(), "*.toml") // the pattern is valid
+func builtinNames(dir string) []string {
+	files := headers.Rules()
+	if dir != "" {
+		files = os.DirFS(dir)
+	}
+	// Editors keep their lock files under names that begin with a dot.
+	names, _ := fs.Glob(files, "[^.]*.toml") // the pattern is valid
 	for i, name := range names {
 		names[i] = strings.TrimSuffix(name, ".toml")
 	}

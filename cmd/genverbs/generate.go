@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+
+	"github.com/genverbs/verbs/gen"
+)
+
+var generateCommand = command{name: "generate", help: "write the bindings", setup: func(flags *flag.FlagSet) action {
+	in, out := declareInputs(flags), declareOut(flags)
+	in.declareSaved(flags)
+	verbose := declareVerbose(flags)
+	return func(ctx context.Context, _ []string, stdout io.Writer) error {
+		m, notes, err := in.model(ctx)
+		if err != nil {
+			return err
+		}
+		files, err := gen.Emit(m)
+		if err != nil {
+			return err
+		}
+		if err := write(ctx, files, *out); err != nil {
+			return err
+		}
+		_, err = io.WriteString(stdout, summarize(m, notes, *verbose))
+		return err
+	}
+}}
+
+var checkCommand = command{name: "check", help: "fail if the written bindings are stale", setup: func(flags *flag.FlagSet) action {
+	in, out := declareInputs(flags), declareOut(flags)
+	in.declareSaved(flags)
+	return func(ctx context.Context, _ []string, stdout io.Writer) error {
+		m, _, err := in.model(ctx)
+		if err != nil {
+			return err
+		}
+		files, err := gen.Emit(m)
+		if err != nil {
+			return err
+		}
+		if err := files.Check(*out); err != nil {
+			return finding{err}
+		}
+		_, err = fmt.Fprintf(stdout, "%s: %s up to date\n", releaseName(m), count(len(files), "file"))
+		return err
+	}
+}}
+
+func declareOut(flags *flag.FlagSet) *string {
+	out := "."
+	flags.Func("out", "`directory` of the bindings (default: the current one)", setTo(&out))
+	return &out
+}
+
+func declareVerbose(flags *flag.FlagSet) *bool {
+	return flags.Bool("v", false, "leave nothing out of the summary")
+}
+
+// write is the last moment at which an interrupt counts.
+func write(ctx context.Context, files gen.Files, dir string) error {
+	if ctx.Err() != nil {
+		return fmt.Errorf("nothing was written: %w", context.Cause(ctx))
+	}
+	return files.Write(dir)
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+)
+
+var commands = []command{
+	generateCommand,
+	checkCommand,
+	modelCommand,
+}
+
+// The exit statuses are those of diff(1).
+const (
+	statusFinding = 1
+	statusTrouble = 2
+)
+
+// A finding is the answer "no" from a command that ran to its end.
+type finding struct{ error }
+
+func main() {
+	// A signal stops a download or a compiler, and waits for files being written.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status int) {
+	if len(args) == 0 {
+		printUsage(stderr)
+		return statusTrouble
+	}
+	name, args := args[0], args[1:]
+	if slices.Contains([]string{"help", "-h", "-help", "--help"}, name) {
+		if len(args) == 0 {
+			printUsage(stdout)
+			return 0
+		}
+		name, args = args[0], []string{"-h"}
+	}
+	i := slices.IndexFunc(commands, func(c command) bool { return c.name == name })
+	if i < 0 {
+		fmt.Fprintf(stderr, "genverbs: unknown command %q; `genverbs help` lists them\n", name)
+		return statusTrouble
+	}
+	err := commands[i].run(ctx, args, stdout)
+	if err == nil || errors.Is(err, flag.ErrHelp) {
+		return 0
+	}
+	fmt.Fprintln(stderr, "genverbs:", err)
+	if _, ok := errors.AsType[finding](err); ok {
+		return statusFinding
+	}
+	return statusTrouble
+}
+
+func printUsage(w io.Writer) {
+	fmt.Fprint(w, "usage: genverbs COMMAND [flags]\n\n")
+	for _, c := range commands {
+		fmt.Fprintf(w, "  %-16s %s\n", c.synopsis(), c.help)
+	}
+	fmt.Fprint(w, "\n`genverbs help COMMAND` lists a command's flags.\n")
+}

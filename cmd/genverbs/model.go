@@ -1,0 +1,18 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"io"
+)
+
+var modelCommand = command{name: "model", help: "print the declarations as JSON", setup: func(flags *flag.FlagSet) action {
+	in := declareInputs(flags)
+	return func(ctx context.Context, _ []string, stdout io.Writer) error {
+		m, _, err := in.model(ctx)
+		if err != nil {
+			return err
+		}
+		return m.Write(stdout)
+	}
+}}
