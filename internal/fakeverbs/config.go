@@ -34,8 +34,8 @@ const (
 	// a destroyed QP's completions, and ignores arming while an event is unread.
 	MLX5 Provider = iota
 	// RXE sleeps in posting a send and in arming, fails a post with no bad
-	// request, says ENOSPC for a full queue in ibv_wr_complete, and never
-	// flushes a receive that is posted on a failed QP.
+	// request, says ENOSPC for a full queue in ibv_wr_complete, and keeps a
+	// receive posted on a failed QP until it is moved to the error state again.
 	RXE
 	// SIW returns negative errors, and 0 from a send chain accepted in part.
 	SIW

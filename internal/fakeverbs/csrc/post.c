@@ -155,7 +155,7 @@ static int push_receives(struct object *obj, struct qp *qp, struct work_queue *q
 		wr = wr->next;
 	if (error)
 		*bad = wr;
-	/* Soft-RoCE keeps a receive posted on a failed QP, and never completes it. */
+	/* Soft-RoCE keeps a receive posted on a failed QP until the next transition. */
 	if (qp && qp->ibv.state == IBV_QPS_ERR && dev->config.provider != PROVIDER_RXE)
 		flush(qp);
 	resume(dev);

@@ -72,8 +72,10 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 		return error;
 
 	store(&qp->attr, attr, mask);
-	if (to == IBV_QPS_ERR)
+	if (to == IBV_QPS_ERR) {
 		enter_error(qp);
+		flush(qp); /* on a QP that had failed before, the receives that Soft-RoCE kept */
+	}
 	if (to == IBV_QPS_RESET)
 		forget_completions(qp);
 	qp->ibv.state = to;
