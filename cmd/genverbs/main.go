@@ -15,7 +15,10 @@ import (
 var commands = []command{
 	generateCommand,
 	checkCommand,
+	verifyCommand,
 	modelCommand,
+	diffCommand,
+	updateCommand,
 }
 
 // The exit statuses are those of diff(1).

@@ -1,0 +1,119 @@
+package diff_test
+
+import (
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/genverbs/verbs/gen"
+	"github.com/genverbs/verbs/gen/diff"
+	"github.com/genverbs/verbs/gen/model"
+	"github.com/genverbs/verbs/headers"
+)
+
+const rules = "format = 1\npackage = 'p'\nlibrary = 'libp.so.1'\nheaders = ['p.h']\nprefixes = ['p_']\n"
+
+// load takes a header, and after any "---" more rules.
+func load(t *testing.T, source string) *model.Model {
+	header, more, _ := strings.Cut(source, "---")
+	r, err := gen.ParseRules("p.toml", []byte(rules+more))
+	require.NoError(t, err)
+	files := fstest.MapFS{"p.h": {Data: []byte(header + "\n")}}
+	m, err := gen.Load(gen.Config{Release: &headers.Release{FS: files}, Rules: []*gen.Rules{r}})
+	require.NoError(t, err)
+	return m
+}
+
+// lines returns the text of each change.
+func lines(t *testing.T, old, new *model.Model) (changes []string) {
+	report, err := diff.Compare(old, new)
+	require.NoError(t, err)
+	var text strings.Builder
+	require.NoError(t, report.WriteText(&text))
+	for line := range strings.Lines(text.String()) {
+		if strings.HasPrefix(line, "  ") {
+			changes = append(changes, strings.TrimSpace(line))
+		}
+	}
+	assert.Equal(t, strings.Contains(text.String(), "BREAKS"), report.Breaks())
+	return changes
+}
+
+func TestCompare(t *testing.T) {
+	const (
+		abi, api, both = " [BREAKS C ABI]", " [BREAKS Go API]", " [BREAKS C ABI and Go API]"
+
+		poll      = "int p_poll(struct p_s *list, int n); --- functions.p_poll.slices.list = 'n'"
+		container = "struct p_in in; }; static inline long p_back(void) { return __builtin_offsetof(struct p_s, in); }"
+		helper    = "static inline long p_f(void) { return _help(); }"
+	)
+	// In each source, <old|new> is where the two releases differ.
+	for name, c := range map[string]struct {
+		source string
+		want   []string
+	}{
+		"position and parameter name": {"int p_f(int <a|\n\nb>); int p_g(void);", nil},
+		"function added":              {"int p_f(void); <|int p_g(void);>", []string{"+ function p_g (G)"}},
+		"symbol removed":              {"int p_f(void); <int p_g(void);|>", []string{"- function p_g (G)" + both}},
+		"inline removed":              {"int p_f(void); <static inline void p_g(void) {}|>", []string{"- function p_g (G)" + api}},
+		"function excluded":           {"int p_f(void); int p_g(void); --- <|exclude.p_g = 'why'>", []string{"- function p_g (G)" + api, "+ unbound p_g: why"}},
+		"parameter widened": {"int p_f(<int|long> a);", []string{
+			"~ function p_f (F): type func(int32) int32 -> func(int64) int32; in Go func(int32) error -> func(int64) error" + both}},
+		"parameter's sign": {"int p_f(<int|unsigned> a);", []string{
+			"~ function p_f (F): type func(int32) int32 -> func(uint32) int32; in Go func(int32) error -> func(uint32) error" + api}},
+		"function renamed by a rule": {"int p_f(void); --- <|functions.p_f.name = 'G'>", []string{"~ function p_f (G): Go has no F any more" + api}},
+		"convention":                 {"int p_f(void); --- <|functions.p_f.errors = 'minus-one'>", []string{"~ function p_f (F): errors errno -> minus-one"}},
+		"body":                       {"static inline long p_f(long a) { return a <+|-> 1; }", []string{"~ body p_f (F)"}},
+		"helper's body":              {"static inline long _help(void) { return <1|2>; }" + helper, []string{"~ body _help"}},
+		"constant that a body uses": {"enum { P_A = <1|2> }; static inline long p_f(void) { return P_A; }", []string{
+			"~ constant P_A: value 1 -> 2" + both}},
+		"constant on one CPU": {"#ifdef __aarch64__\n#define P_A <1|2>\n#else\n#define P_A 1\n#endif", []string{
+			"~ constant P_A: value on arm64 1 -> 2" + both}},
+		"constant removed": {"enum p_e { P_A<, P_B|> };", []string{"- constant P_B" + api}},
+		"enum added":       {"int p_f(void); <|enum p_e { P_A };>", []string{"+ type p_e (E)", "+ constant P_A"}},
+		"enum widened": {"enum p_e { P_A<|, P_B = 0x100000000> };", []string{
+			"~ type p_e (E): size 4 -> 8; in Go type uint32 -> type uint64" + both, "+ constant P_B"}},
+		"type removed":   {"int p_f(void); <struct p_s { int a; };|>", []string{"- type p_s (S)" + api}},
+		"type completed": {"struct p_s<| { int a; }>;", []string{"~ type p_s (S): is incomplete -> a struct"}},
+		"field appended": {"struct p_s { int a; <|long b;> };", []string{"+ field p_s.b (S.B)"}},
+		"fields swapped": {"struct p_s { <int a, b|int b, a>; };", []string{
+			"~ field p_s.b (S.B): offset 4 -> 0" + abi, "~ field p_s.a (S.A): offset 0 -> 4" + abi}},
+		"field renamed": {"struct p_s { int <a|b>; };", []string{"+ field p_s.b (S.B)", "- field p_s.a (S.A): b takes its place" + api}},
+		"field removed": {"struct p_s { int a; <int b;|> };", []string{"- field p_s.b (S.B)" + both, "~ type p_s (S): size 8 -> 4" + abi}},
+		"field put in a union": {"struct p_s { <int a;|union { int a, b; };> };", []string{
+			"~ field p_s.a (S.A): in Go int32 -> func() int32" + api, "+ field p_s.b (S.B)"}},
+		"bitfield widened": {"struct p_s { unsigned a:<1|2>, b:1; };", []string{
+			"~ field p_s.a (S.A): type uint32:1 -> uint32:2" + abi, "~ field p_s.b (S.B): offset 0 bit 1 -> 0 bit 2" + abi}},
+		"reserved space used": {"struct p_s { <|short a;> short reserved[<2|1>]; };", []string{"+ field p_s.a (S.A)",
+			"~ field p_s.reserved (S.Reserved): offset 0 -> 2; type [2]int16 -> [1]int16; in Go [2]int16 -> [1]int16; it is reserved space"}},
+		"element of a slice grows": {"struct p_s { int a; <|int b;> };" + poll, []string{
+			"+ field p_s.b (S.B)", "~ type p_s (S): size 4 -> 8; it is used in arrays" + abi}},
+		"embedded type grows": {"struct p_in { int a; <|int b;> }; struct p_s { struct p_in in; int c; };", []string{
+			"+ field p_in.b (In.B)", "~ field p_s.c (S.C): offset 4 -> 8" + abi}},
+		"container grows at its front": {"struct p_in { long x; }; struct p_s { <|long b;> long a;" + container, []string{"+ field p_s.b (S.B)"}},
+		"container grows in its middle": {"struct p_in { long x; }; struct p_s { long a; <|long b;>" + container, []string{
+			"~ field p_s.a (S.A): offset end-16 -> end-24" + abi, "+ field p_s.b (S.B)"}},
+		"slice setter lost": {"struct p_s { int *list; int n; }; --- <types.p_s.slices.list = 'n'|>", []string{
+			"~ field p_s.list (S.List): Go has no S.SetList any more" + api}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before, rest, _ := strings.Cut(c.source, "<")
+			old, rest, _ := strings.Cut(rest, "|")
+			new, after, _ := strings.Cut(rest, ">")
+			assert.Equal(t, c.want, lines(t, load(t, before+old+after), load(t, before+new+after)))
+		})
+	}
+}
+
+func TestPackages(t *testing.T) {
+	old, new := load(t, "int p_f(void);"), load(t, "int p_f(void);")
+	new.Packages[0].Library = "libp.so.2"
+	assert.Equal(t, []string{"~ package p: library libp.so.1 -> libp.so.2 [BREAKS C ABI]"}, lines(t, old, new))
+	new.Packages[0].Name = "q"
+	assert.Equal(t, []string{"+ package q", "- package p [BREAKS Go API]"}, lines(t, old, new))
+	_, err := diff.Compare(old, &model.Model{})
+	assert.ErrorContains(t, err, "the new model: ")
+}

@@ -1,0 +1,77 @@
+package diff
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+func (c *comparer) compareFunctions(old, new *model.Package) {
+	public := func(f *model.Function) string {
+		if f.GoName == "" {
+			return ""
+		}
+		return f.Name
+	}
+	for before, after := range match(old.Functions, new.Functions, public) {
+		if before == nil {
+			c.report(Change{Action: Added, Kind: KindFunction, Name: after.Name, GoName: after.GoName})
+			continue
+		}
+		change := Change{Action: Removed, Kind: KindFunction, Name: before.Name, GoName: before.GoName}
+		if after == nil {
+			// One that a rule now excludes is still in the library.
+			change.BreaksABI = before.Linkage == model.Exported &&
+				!slices.ContainsFunc(new.Unbound, func(u *model.Unbound) bool { return u.Name == before.Name })
+		} else {
+			change.Action, change.GoName = Changed, after.GoName
+			change.compareSignatures(before, after)
+		}
+		c.goChanges.claim(&change, before.GoName, before.GoName+"Direct")
+		c.report(change)
+	}
+	// A macro and the inline function behind it may have one name.
+	for before, after := range match(old.Functions, new.Functions, func(f *model.Function) string { return string(f.Linkage) + " " + f.Name }) {
+		if before != nil && after != nil && !c.bodies[after.Name] && !sameBody(before.Body, after.Body) {
+			c.bodies[after.Name] = true
+			c.changes = append(c.changes, Change{Package: c.pkg, Action: Changed, Kind: KindBody, Name: after.Name, GoName: after.GoName})
+		}
+	}
+}
+
+func (c *Change) compareSignatures(old, new *model.Function) {
+	c.differs("linkage", string(old.Linkage), string(new.Linkage))
+	// Callers have their own copy of an inline function, so its type is not ABI.
+	if before, after := signature(old), signature(new); c.differs("type", before.String(), after.String()) {
+		c.BreaksABI = old.Linkage == model.Exported && new.Linkage == model.Exported && !sameRepresentation(before, after)
+	}
+	c.differs("errors", string(old.Errors), string(new.Errors))
+	c.differs("symbol version", old.Version, new.Version)
+}
+
+func signature(f *model.Function) *model.Type {
+	t := &model.Type{Kind: model.KindFunc, Elem: f.Result}
+	for _, p := range f.Params {
+		t.Params = append(t.Params, p.Type)
+	}
+	return t
+}
+
+func sameBody(a, b []*model.Stmt) bool {
+	return slices.EqualFunc(a, b, func(a, b *model.Stmt) bool {
+		return a.Kind == b.Kind && a.Name == b.Name && reflect.DeepEqual(a.Type, b.Type) &&
+			sameExpr(a.Expr, b.Expr) && sameExpr(a.Post, b.Post) && sameBody(a.Body, b.Body) && sameBody(a.Else, b.Else)
+	})
+}
+
+// sameExpr ignores what is reported elsewhere: the value of a named constant,
+// and the type of a member.
+func sameExpr(a, b *model.Expr) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Op == b.Op && a.Name == b.Name && (a.Value == b.Value || a.Op == model.OpConst && a.Name != "") &&
+		(a.Op != model.OpConvert || a.Type.String() == b.Type.String()) && reflect.DeepEqual(a.Of, b.Of) &&
+		slices.EqualFunc(a.Args, b.Args, sameExpr) && sameBody(a.Body, b.Body)
+}
