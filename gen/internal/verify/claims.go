@@ -1,0 +1,186 @@
+package verify
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math/big"
+	"strconv"
+
+	"github.com/genverbs/verbs/gen/internal/fold"
+	"github.com/genverbs/verbs/gen/model"
+)
+
+// claimer lists a package's claims for one CPU.
+type claimer struct {
+	target fold.Target
+	claims []claim
+}
+
+func claimsOf(p *model.Package, cpu string) ([]claim, error) {
+	c := &claimer{target: fold.Target{CPU: cpu, Records: map[string]*model.Record{}}}
+	for _, r := range p.Records {
+		c.target.Records[r.Name] = r
+	}
+	spelled := spellings(p)
+	for _, r := range p.Records {
+		if r.Package != "" || r.Size == nil {
+			continue
+		}
+		if spelled[r.Name] == "" {
+			return nil, fmt.Errorf("%s cannot be checked: C has no way to name it", r.Name)
+		}
+		c.record(r, spelled[r.Name])
+	}
+	for _, e := range p.Enums {
+		if e.Package == "" && e.CName != "" {
+			c.number("the size of "+e.CName, "sizeof("+e.CName+")", e.Size)
+			c.sign(e.CName, e.CName, e.Signed)
+		}
+	}
+	for _, k := range p.Constants {
+		if k.Package == "" {
+			c.constant(k)
+		}
+	}
+	return c.claims, nil
+}
+
+// spellings says how C names each record: by its tag or typedef, or else as
+// the type of a member.
+func spellings(p *model.Package) map[string]string {
+	spelled := map[string]string{}
+	var visit func(r *model.Record, spelling string)
+	visit = func(r *model.Record, spelling string) {
+		spelled[r.Name] = spelling
+		for _, f := range r.Fields {
+			t, object := f.Type, member(spelling, f)
+			for ; t.Kind == model.KindArray || t.Kind == model.KindPointer; t = t.Elem {
+				object += "[0]"
+			}
+			if t.Kind != model.KindRecord || spelled[t.Name] != "" {
+				continue
+			}
+			if inner := p.Record(t.Name); inner.CName == "" {
+				visit(inner, typeOf(object))
+			}
+		}
+	}
+	for _, r := range p.Records {
+		if r.CName != "" {
+			visit(r, r.CName)
+		}
+	}
+	return spelled
+}
+
+func member(record string, f *model.Field) string { return "((" + record + " *)0)->" + f.Name }
+
+func typeOf(object string) string { return "__typeof__(" + object + ")" }
+
+func (c *claimer) record(r *model.Record, spelling string) {
+	cpu := c.target.CPU
+	c.number("the size of "+r.Name, "sizeof("+spelling+")", r.Size[cpu])
+	c.number("the alignment of "+r.Name, "_Alignof("+spelling+")", r.Align[cpu])
+	for _, f := range r.Fields {
+		name := r.Name + "." + f.Name
+		if f.Bits != 0 {
+			c.bitfield(name, spelling, f)
+			continue
+		}
+		c.number("the bit offset of "+name, "8 * __builtin_offsetof("+spelling+", "+f.Name+")", f.BitOffset[cpu])
+		for t, object := f.Type, member(spelling, f); ; t, object, name = t.Elem, object+"[0]", name+"[0]" {
+			if flexible := t.Kind == model.KindArray && t.Len == 0; !flexible {
+				c.number("the size of "+name, "sizeof("+object+")", c.target.Size(t))
+			}
+			if t.IsInteger() {
+				c.sign(name, typeOf(object), c.signed(t))
+			}
+			if t.Kind != model.KindArray {
+				break
+			}
+		}
+	}
+}
+
+func (c *claimer) signed(t *model.Type) bool { return c.target.Wrap(big.NewInt(-1), t).Sign() < 0 }
+
+// bitfield finds f by the bits that are set in a record where it alone is all ones.
+func (c *claimer) bitfield(name, record string, f *model.Field) {
+	ones := func(v string) string { return "const " + record + " " + v + " = {." + f.Name + " = -1};" }
+	c.claims = append(c.claims, claim{
+		subject: "the place of " + name,
+		want:    bitRange(f.BitOffset[c.target.CPU], f.Bits),
+		define:  ones,
+		read: func(data []byte) string {
+			var first, count int64
+			for i := int64(8*len(data)) - 1; i >= 0; i-- {
+				if data[i/8]>>(i%8)&1 != 0 {
+					first, count = i, count+1
+				}
+			}
+			return bitRange(first, count)
+		},
+	}, claim{
+		subject: name,
+		want:    signName(c.signed(f.Type)),
+		define: func(v string) string {
+			return "static " + ones(v+"_ones") + " const char " + v + " = " + v + "_ones." + f.Name + " < 0;"
+		},
+		read: readSign,
+	})
+}
+
+func bitRange(first, count int64) string { return fmt.Sprintf("bits %d to %d", first, first+count-1) }
+
+func (c *claimer) sign(subject, spelling string, signed bool) {
+	c.claims = append(c.claims, claim{
+		subject: subject, want: signName(signed), read: readSign,
+		define: func(v string) string { return "const char " + v + " = (" + spelling + ")-1 < 0;" },
+	})
+}
+
+func readSign(data []byte) string { return signName(data[0] != 0) }
+
+func signName(signed bool) string {
+	if signed {
+		return "signed"
+	}
+	return "unsigned"
+}
+
+func (c *claimer) number(subject, expression string, want int64) {
+	c.integer(subject, expression, strconv.FormatInt(want, 10))
+}
+
+// integer asks for the sign too, as values run from -2^63 to 2^64-1.
+func (c *claimer) integer(subject, expression, want string) {
+	c.claims = append(c.claims, claim{
+		subject: subject, want: want,
+		define: func(v string) string {
+			return fmt.Sprintf("const unsigned long %s[] = {(unsigned long)(%s), (%[2]s) < 0};", v, expression)
+		},
+		read: func(data []byte) string {
+			n := binary.LittleEndian.Uint64(data)
+			if data[8] != 0 {
+				return strconv.FormatInt(int64(n), 10)
+			}
+			return strconv.FormatUint(n, 10)
+		},
+	})
+}
+
+func (c *claimer) constant(k *model.Constant) {
+	switch value := k.On(c.target.CPU); {
+	case k.Type.IsInteger():
+		c.integer(k.Name, k.Name, value)
+	case k.Type.Kind != model.KindArray:
+		c.integer(k.Name, "(unsigned long)("+k.Name+")", value)
+	default:
+		c.claims = append(c.claims, claim{
+			subject: k.Name, want: strconv.Quote(value),
+			define: func(v string) string { return "const char " + v + "[] = " + k.Name + ";" },
+			read:   func(data []byte) string { return strconv.Quote(string(bytes.TrimSuffix(data, []byte{0}))) },
+		})
+	}
+}
