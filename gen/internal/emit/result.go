@@ -1,0 +1,168 @@
+package emit
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/dave/jennifer/jen"
+
+	"github.com/genverbs/verbs/gen/model"
+)
+
+func convention(f *model.Function) model.Convention { return cmp.Or(f.Errors, model.ErrorsNone) }
+
+// reportsErrno says whether the function's error may come from errno.
+func (b *body) reportsErrno() bool {
+	c := convention(b.fn)
+	return c != model.ErrorsNone && c != model.ErrorsNullUnsupported
+}
+
+// mainResult describes what Go makes of the C result, if anything.
+func (b *body) mainResult() (name string, typ, zero jen.Code) {
+	f := b.fn
+	shown := cmp.Or(f.ResultAs, f.Result)
+	switch convention(f) {
+	case model.ErrorsErrno, model.ErrorsMinusOne, model.ErrorsCode:
+		return "", nil, nil
+	case model.ErrorsPoll:
+		return "found", jen.Bool(), jen.False()
+	case model.ErrorsValue, model.ErrorsCount, model.ErrorsCountOrCode:
+		shown = cmp.Or(f.ResultAs, intType)
+	}
+	switch {
+	case f.Result.Kind == model.KindVoid:
+		return "", nil, nil
+	case f.ResultString:
+		return "text", jen.String(), jen.Lit("")
+	case f.ResultLength != "":
+		return "result", code("[]$", b.typ(element(f.Result))), jen.Nil()
+	}
+	return "result", b.typ(shown), b.zero(shown)
+}
+
+// declareResults puts the C result first, then the outs, then the error.
+func (b *body) declareResults(s *signature) {
+	name, typ, zero := b.mainResult()
+	declare := func(name string, typ jen.Code) {
+		if s.outs != nil {
+			typ = code("$ $", jen.Id(name), typ)
+		}
+		s.results = append(s.results, typ)
+	}
+	if typ != nil {
+		if s.outs != nil {
+			name = b.newName(name)
+		}
+		declare(name, typ)
+	}
+	for _, o := range s.outs {
+		declare(o.name, b.typ(o.shown))
+	}
+	values := func(main jen.Code) (list []jen.Code) {
+		if typ != nil {
+			list = append(list, main)
+		}
+		for _, o := range s.outs {
+			list = append(list, b.as(b.load(o.storage.place()), o.shown).code)
+		}
+		return list
+	}
+	if s.fails {
+		declare("err", jen.Error())
+		b.names["err"] = s.outs != nil
+		b.failure = func() []jen.Code { return values(zero) }
+	}
+	succeed := func(main jen.Code) {
+		list := values(main)
+		if s.fails {
+			list = append(list, jen.Nil())
+		}
+		b.emit("return $", jen.List(list...))
+	}
+	b.leave = func(result *value, errno jen.Code) {
+		if result == nil {
+			succeed(nil)
+		} else {
+			b.interpret(*result, errno, succeed)
+		}
+	}
+}
+
+// interpret returns the C result v, or the error that it stands for.
+func (b *body) interpret(v value, errno jen.Code, succeed func(main jen.Code)) {
+	f, name := b.fn, jen.Lit(b.fn.Name)
+	c := convention(f)
+	if c == model.ErrorsNone {
+		succeed(b.shownResult(v))
+		return
+	}
+	// A constant result decides now which way the function ends.
+	decided := false
+	when := func(condition value, end func()) {
+		if decided || condition.n.is(0) {
+			return
+		}
+		if decided = condition.n.is(1); decided {
+			end()
+		} else {
+			b.when(b.condition(condition), end)
+		}
+	}
+	otherwise := func(end func()) { when(b.constant(b.everywhere(1), int32Type), end) }
+	failing := func(format string, args ...jen.Code) func() { return func() { b.fail(code(format, args...)) } }
+
+	if c == model.ErrorsNull || c == model.ErrorsNullUnsupported {
+		if c == model.ErrorsNullUnsupported {
+			errno = code("syscall.EOPNOTSUPP")
+		}
+		v = b.settle("p", v, cmp.Or(f.ResultAs, f.Result))
+		when(b.not(v), failing("ffi.ErrnoError($, $)", name, errno))
+		otherwise(func() { succeed(b.shownResult(v)) })
+		return
+	}
+
+	if v.n == nil {
+		v = b.settle("status", v, f.Result)
+	}
+	is := func(op model.Op, n int64) value {
+		return b.binary(op, int32Type, v, b.constant(b.everywhere(n), f.Result))
+	}
+	status := b.as(v, intType).code
+	byStatus, byErrno, byCode := failing("ffi.StatusError($, $, $)", name, status, errno),
+		failing("ffi.ErrnoError($, $)", name, errno), failing("ffi.CodeError($, $, $)", name, status, errno)
+	fail := map[model.Convention]func(){
+		model.ErrorsErrno: byStatus, model.ErrorsCount: byStatus, model.ErrorsPoll: byStatus,
+		model.ErrorsMinusOne: byErrno, model.ErrorsValue: byErrno,
+		model.ErrorsCode: byCode, model.ErrorsCountOrCode: byCode,
+	}[c]
+	switch {
+	case fail == nil:
+		panic("the unknown error convention " + string(c))
+	case c == model.ErrorsPoll:
+		enoent := b.namedConstant(&model.Expr{Op: model.OpConst, Type: f.Result, Name: "ENOENT", Value: portableErrnos["ENOENT"]})
+		when(is("==", 0), func() { succeed(jen.True()) })
+		when(b.binary("==", int32Type, v, enoent), func() { succeed(jen.False()) })
+		otherwise(fail)
+	case slices.Contains([]model.Convention{model.ErrorsValue, model.ErrorsCount, model.ErrorsCountOrCode}, c):
+		when(is("<", 0), fail)
+		otherwise(func() { succeed(b.as(v, cmp.Or(f.ResultAs, intType)).code) })
+	default:
+		when(is("!=", 0), fail)
+		otherwise(func() { succeed(nil) })
+	}
+}
+
+func (b *body) shownResult(v value) jen.Code {
+	f := b.fn
+	switch {
+	case f.ResultString:
+		return code("ffi.GoString($)", b.as(v, pointerTo(byteType)).code)
+	case f.ResultLength != "":
+		length := b.expr(&model.Expr{Op: model.OpVar, Name: f.ResultLength})
+		if isPointer(length.c) {
+			length = b.load(b.deref(length))
+		}
+		return code("unsafe.Slice($, $)", b.typed(v, pointerTo(element(f.Result))).code, length.code)
+	}
+	return b.as(v, cmp.Or(f.ResultAs, f.Result)).code
+}
