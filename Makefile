@@ -7,7 +7,7 @@ SHELL := bash
 GENVERBS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/genverbs
 export GENVERBS_CACHE
 
-DEBIAN_PACKAGES := gcc libc6-dev git xz-utils iproute2 qemu-system-x86 qemu-user \
+DEBIAN_PACKAGES := gcc libc6-dev git xz-utils python3 iproute2 qemu-system-x86 qemu-user \
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
 	gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross \
 	gcc-riscv64-linux-gnu libc6-dev-riscv64-cross \
@@ -33,7 +33,7 @@ else
 GOLANGCI_LINT ?= $(GENVERBS_CACHE)/golangci-lint/$(LINT_SOURCE)/golangci-lint
 endif
 
-.PHONY: generate tools deps test check test-host test-checked test-nocgo test-cpus test-portable test-device \
+.PHONY: generate tools examples deps test check test-host test-checked test-nocgo test-cpus test-portable test-device \
 	lint releases bench soak api
 
 generate:
@@ -42,7 +42,12 @@ generate:
 tools:
 	@go build -o bin/ ./cmd/rxevm ./scripts/noskip
 
+# Building inside the VM is slow, so device tests run these.
+examples:
+	@go build -o bin/examples/ ./examples/...
+
 deps: tools
+	@go mod download
 	@scripts/debian-packages $(DEBIAN_PACKAGES)
 	@for release in $(LIBRARY_RELEASES); do \
 		scripts/conda-prefix "$(GENVERBS_CACHE)/prefix/$$release" "rdma-core==$$release"; \
@@ -79,7 +84,9 @@ test-portable: deps
 	$(STRICT_TEST) -short -tags nodirect ./ffi/... $(NOSKIP)
 	$(STRICT_TEST) -short -tags nordma ./ffi/... $(NOSKIP)
 
-test-device: deps
+test-device soak: export VERBS_TEST_EXAMPLES := $(CURDIR)/bin/examples
+
+test-device: deps examples
 	CGO_ENABLED=0 $(STRICT_TEST) $(IN_VM) ./tests/device/raw $(NOSKIP)
 	$(STRICT_TEST) $(IN_VM) ./tests/device/... $(NOSKIP)
 
@@ -89,7 +96,7 @@ releases: deps
 bench: deps
 	go run ./tests/bench/benchtable
 
-soak: deps
+soak: deps examples
 	$(STRICT_TEST) -count 1 -tags soak -timeout 30m -exec "'$(CURDIR)/bin/rxevm' -timeout 31m" -run Soak ./tests/device/... $(NOSKIP)
 
 api:

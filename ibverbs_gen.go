@@ -4,7 +4,6 @@ package verbs
 
 import (
 	"cmp"
-	"github.com/genverbs/verbs/ffi"
 	"math/bits"
 	"runtime"
 	"strconv"
@@ -12,13 +11,15 @@ import (
 	"structs"
 	"syscall"
 	"unsafe"
+
+	"github.com/genverbs/verbs/ffi"
 )
 
 // Macros, and the members of enums that have no name.
 const (
 	IBV_WC_IP_CSUM_OK_SHIFT                      = 2
 	IBV_SYSFS_NAME_MAX                           = 64
-	IBV_SYSFS_PATH_MAX                           = 0x100
+	IBV_SYSFS_PATH_MAX                           = 256
 	IBV_OPCODE_RC                                = 0
 	IBV_OPCODE_UC                                = 32
 	IBV_OPCODE_RD                                = 64
@@ -100,14 +101,14 @@ const (
 	IBV_OPCODE_RD_FETCH_ADD                      = 84
 	IBV_OPCODE_UD_SEND_ONLY                      = 100
 	IBV_OPCODE_UD_SEND_ONLY_WITH_IMMEDIATE       = 101
-	IBV_PATH_RECORD_REVERSIBLE                   = 0x80
+	IBV_PATH_RECORD_REVERSIBLE                   = 128
 	IBV_DEVICE_RAW_SCATTER_FCS                   = 0x400000000
 	IBV_DEVICE_PCI_WRITE_END_PADDING             = 0x1000000000
 	IBV_DEVICE_CC_DMA_BOUNCE                     = 0x20000000000
 	ETHERNET_LL_SIZE                             = 6
 	IBV_ALLOCATOR_USE_DEFAULT                    = 0xffffffffffffffff
-	IB_ROCE_UDP_ENCAP_VALID_PORT_MIN             = 0xc000
-	IB_ROCE_UDP_ENCAP_VALID_PORT_MAX             = 0xffff
+	IB_ROCE_UDP_ENCAP_VALID_PORT_MIN             = 49152
+	IB_ROCE_UDP_ENCAP_VALID_PORT_MAX             = 65535
 	IB_GRH_FLOWLABEL_MASK                        = 0xfffff
 )
 
@@ -921,7 +922,7 @@ const (
 	IBV_WC_TSO                WCOpcode = 7
 	IBV_WC_FLUSH              WCOpcode = 8
 	IBV_WC_ATOMIC_WRITE       WCOpcode = 9
-	IBV_WC_RECV               WCOpcode = 0x80
+	IBV_WC_RECV               WCOpcode = 128
 	IBV_WC_RECV_RDMA_WITH_IMM WCOpcode = 129
 	IBV_WC_TM_ADD             WCOpcode = 130
 	IBV_WC_TM_DEL             WCOpcode = 131
@@ -1466,7 +1467,7 @@ const (
 	IBV_QPT_RAW_PACKET QPType = 8
 	IBV_QPT_XRC_SEND   QPType = 9
 	IBV_QPT_XRC_RECV   QPType = 10
-	IBV_QPT_DRIVER     QPType = 0xff
+	IBV_QPT_DRIVER     QPType = 255
 )
 
 // String returns the C name of v.
@@ -2000,8 +2001,8 @@ const (
 	IBV_FLOW_SPEC_VXLAN_TUNNEL  FlowSpecType = 80
 	IBV_FLOW_SPEC_GRE           FlowSpecType = 81
 	IBV_FLOW_SPEC_MPLS          FlowSpecType = 96
-	IBV_FLOW_SPEC_INNER         FlowSpecType = 0x100
-	IBV_FLOW_SPEC_ACTION_TAG    FlowSpecType = 0x1000
+	IBV_FLOW_SPEC_INNER         FlowSpecType = 256
+	IBV_FLOW_SPEC_ACTION_TAG    FlowSpecType = 4096
 	IBV_FLOW_SPEC_ACTION_DROP   FlowSpecType = 4097
 	IBV_FLOW_SPEC_ACTION_HANDLE FlowSpecType = 4098
 	IBV_FLOW_SPEC_ACTION_COUNT  FlowSpecType = 4099
@@ -4709,12 +4710,12 @@ func WRRDMAWriteDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64) {
 //
 // It calls the provider's ibv_qp_ex.wr_flush. It panics if the provider has
 // none.
-func WRFlush(qp *QPEx, rkey uint32, remoteAddr uint64, theLen uint64, theType PlacementType, level SelectivityLevel) {
+func WRFlush(qp *QPEx, rkey uint32, remoteAddr uint64, length uint64, typ PlacementType, level SelectivityLevel) {
 	fn := qp.WRFlush
 	if fn == 0 {
 		panic(ffi.SlotError("ibv_wr_flush", "ibv_qp_ex.wr_flush"))
 	}
-	ffi.Call(fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), uintptr(theLen), uintptr(theType), uintptr(level))
+	ffi.Call(fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), uintptr(length), uintptr(typ), uintptr(level))
 }
 
 // WRFlushDirect is [WRFlush], C's ibv_wr_flush, called on s without telling the
@@ -4728,12 +4729,12 @@ func WRFlush(qp *QPEx, rkey uint32, remoteAddr uint64, theLen uint64, theType Pl
 // was created with IBV_QP_EX_WITH_FLUSH in SendOpsFlags. The C struct grew
 // without a size field, so any other slot may hold garbage rather than nil. On
 // libibverbs 44, which predates this verb, the slot always holds garbage.
-func WRFlushDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, theLen uint64, theType PlacementType, level SelectivityLevel) {
+func WRFlushDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, length uint64, typ PlacementType, level SelectivityLevel) {
 	fn := qp.WRFlush
 	if fn == 0 {
 		panic(ffi.SlotError("ibv_wr_flush", "ibv_qp_ex.wr_flush"))
 	}
-	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), uintptr(theLen), uintptr(theType), uintptr(level))
+	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), uintptr(length), uintptr(typ), uintptr(level))
 }
 
 // WRRDMAWriteImm begins a request that stores into remote memory and completes
@@ -6493,14 +6494,13 @@ func DeallocPD(pd *PD) error {
 //
 // It calls the provider's verbs_context.ibv_create_flow.
 func CreateFlow(qp *QP, flow *FlowAttr) (*Flow, error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(qp.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.IBVCreateFlow)) || vctx2.IBVCreateFlow == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_create_flow", syscall.EOPNOTSUPP)
 	}
@@ -6520,14 +6520,13 @@ func CreateFlow(qp *QP, flow *FlowAttr) (*Flow, error) {
 //
 // It calls the provider's verbs_context.ibv_destroy_flow.
 func DestroyFlow(flowID *Flow) error {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(flowID.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.IBVDestroyFlow)) || vctx2.IBVDestroyFlow == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_destroy_flow", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -6548,14 +6547,13 @@ func DestroyFlow(flowID *Flow) error {
 //
 // It calls the provider's verbs_context.create_flow_action_esp.
 func CreateFlowActionESP(ctx *Context, esp *FlowActionESPAttr) (*FlowAction, error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(ctx)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.CreateFlowActionESP)) || vctx2.CreateFlowActionESP == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_create_flow_action_esp", syscall.EOPNOTSUPP)
 	}
@@ -6576,14 +6574,13 @@ func CreateFlowActionESP(ctx *Context, esp *FlowActionESPAttr) (*FlowAction, err
 //
 // It calls the provider's verbs_context.modify_flow_action_esp.
 func ModifyFlowActionESP(action *FlowAction, esp *FlowActionESPAttr) error {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(action.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.ModifyFlowActionESP)) || vctx2.ModifyFlowActionESP == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_modify_flow_action_esp", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -6604,14 +6601,13 @@ func ModifyFlowActionESP(action *FlowAction, esp *FlowActionESPAttr) error {
 //
 // It calls the provider's verbs_context.destroy_flow_action.
 func DestroyFlowAction(action *FlowAction) error {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(action.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.DestroyFlowAction)) || vctx2.DestroyFlowAction == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_destroy_flow_action", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -6632,14 +6628,13 @@ func DestroyFlowAction(action *FlowAction) error {
 //
 // It calls the provider's verbs_context.open_xrcd.
 func OpenXRCD(context *Context, xrcdInitAttr *XRCDInitAttr) (*XRCD, error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.OpenXRCD)) || vctx2.OpenXRCD == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_open_xrcd", syscall.EOPNOTSUPP)
 	}
@@ -6767,7 +6762,7 @@ func DeregMR(mr *MR) error {
 // Release it with [DeallocMW].
 //
 // It calls the provider's ibv_context_ops.alloc_mw.
-func AllocMW(pd *PD, theType MWType) (*MW, error) {
+func AllocMW(pd *PD, typ MWType) (*MW, error) {
 	var errno syscall.Errno
 	var mw *MW
 	if pd.Context.Ops.AllocMW == 0 {
@@ -6778,7 +6773,7 @@ func AllocMW(pd *PD, theType MWType) (*MW, error) {
 	if fn == 0 {
 		return nil, ffi.SlotError("ibv_alloc_mw", "ibv_context_ops.alloc_mw")
 	}
-	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(pd)), ffi.Uint32(uint32(theType)), 0, 0, 0, 0)
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(pd)), ffi.Uint32(uint32(typ)), 0, 0, 0, 0)
 	p := (*MW)(ffi.Pointer(r))
 	errno = cmp.Or(e, errno)
 	mw = p
@@ -6884,13 +6879,11 @@ func AdviseMR(pd *PD, advice AdviseMRAdvice, flags AdviseMRFlags, sgList []SGE) 
 	}
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(pd.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.AdviseMR)) || vctx2.AdviseMR == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_advise_mr", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -6912,14 +6905,13 @@ func AdviseMR(pd *PD, advice AdviseMRAdvice, flags AdviseMRFlags, sgList []SGE) 
 //
 // It calls the provider's verbs_context.alloc_dm.
 func AllocDM(context *Context, attr *AllocDMAttr) (*DM, error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.AllocDM)) || vctx2.AllocDM == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_alloc_dm", syscall.EOPNOTSUPP)
 	}
@@ -6940,14 +6932,13 @@ func AllocDM(context *Context, attr *AllocDMAttr) (*DM, error) {
 //
 // It calls the provider's verbs_context.free_dm.
 func FreeDM(dm *DM) error {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(dm.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.FreeDM)) || vctx2.FreeDM == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_free_dm", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -7021,13 +7012,11 @@ func MemcpyFromDM(hostAddr []byte, dm *DM, dmOffset uint64) error {
 func AllocNullMR(pd *PD) (*MR, error) {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(pd.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.AllocNullMR)) || vctx2.AllocNullMR == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_alloc_null_mr", syscall.EOPNOTSUPP)
 	}
@@ -7050,14 +7039,13 @@ func AllocNullMR(pd *PD) (*MR, error) {
 //
 // It calls the provider's verbs_context.reg_dm_mr.
 func RegDMMR(pd *PD, dm *DM, dmOffset uint64, length uint64, access AccessFlags) (*MR, error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(pd.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.RegDMMR)) || vctx2.RegDMMR == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_reg_dm_mr", syscall.EOPNOTSUPP)
 	}
@@ -7098,14 +7086,13 @@ func CreateCQ(context *Context, cqe int32, cqContext ffi.UserData, channel *Comp
 //
 // It calls the provider's verbs_context.create_cq_ex.
 func CreateCQEx(context *Context, cqAttr *CQInitAttrEx) (*CQEx, error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.CreateCQEx)) || vctx2.CreateCQEx == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_create_cq_ex", syscall.EOPNOTSUPP)
 	}
@@ -7285,14 +7272,13 @@ func ReqNotifyCQDirect(s *ffi.Stack, cq *CQ, solicitedOnly bool) error {
 //
 // It calls the provider's verbs_context.modify_cq.
 func ModifyCQ(cq *CQ, attr *ModifyCQAttr) error {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(cq.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.ModifyCQ)) || vctx2.ModifyCQ == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_modify_cq", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -7482,13 +7468,11 @@ func CreateSRQEx(context *Context, srqInitAttrEx *SRQInitAttrEx) (*SRQ, error) {
 		return p, nil
 	}
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.CreateSRQEx)) || vctx2.CreateSRQEx == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_create_srq_ex", syscall.EOPNOTSUPP)
 	}
@@ -7539,14 +7523,13 @@ func QuerySRQ(srq *SRQ, srqAttr *SRQAttr) error {
 //
 // It calls the provider's verbs_context.get_srq_num.
 func GetSRQNum(srq *SRQ) (srqNum uint32, err error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(srq.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.GetSRQNum)) || vctx2.GetSRQNum == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return srqNum, ffi.StatusError("ibv_get_srq_num", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -7641,13 +7624,11 @@ func PostSRQRecvDirect(s *ffi.Stack, srq *SRQ, recvWR *RecvWR) (badRecvWR *RecvW
 func PostSRQOps(srq *SRQ, op *OpsWR) (badOp *OpsWR, err error) {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(srq.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.PostSRQOps)) || vctx2.PostSRQOps == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		badOp = op
 		return badOp, ffi.StatusError("ibv_post_srq_ops", int(syscall.EOPNOTSUPP), 0)
@@ -7680,13 +7661,11 @@ func PostSRQOps(srq *SRQ, op *OpsWR) (badOp *OpsWR, err error) {
 func PostSRQOpsDirect(s *ffi.Stack, srq *SRQ, op *OpsWR) (badOp *OpsWR, err error) {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(srq.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.PostSRQOps)) || vctx2.PostSRQOps == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		badOp = op
 		return badOp, ffi.StatusError("ibv_post_srq_ops", int(syscall.EOPNOTSUPP), 0)
@@ -7742,13 +7721,11 @@ func CreateQPEx(context *Context, qpInitAttrEx *QPInitAttrEx) (*QP, error) {
 		return p, nil
 	}
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.CreateQPEx)) || vctx2.CreateQPEx == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_create_qp_ex", syscall.EOPNOTSUPP)
 	}
@@ -7773,13 +7750,11 @@ func CreateQPEx(context *Context, qpInitAttrEx *QPInitAttrEx) (*QP, error) {
 func AllocTD(context *Context, initAttr *TDInitAttr) (*TD, error) {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.AllocTD)) || vctx2.AllocTD == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_alloc_td", syscall.EOPNOTSUPP)
 	}
@@ -7802,13 +7777,11 @@ func AllocTD(context *Context, initAttr *TDInitAttr) (*TD, error) {
 func DeallocTD(td *TD) error {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(td.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.DeallocTD)) || vctx2.DeallocTD == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_dealloc_td", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -7833,13 +7806,11 @@ func DeallocTD(td *TD) error {
 func AllocParentDomain(context *Context, attr *ParentDomainInitAttr) (*PD, error) {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.AllocParentDomain)) || vctx2.AllocParentDomain == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_alloc_parent_domain", syscall.EOPNOTSUPP)
 	}
@@ -7952,13 +7923,11 @@ func DeallocDMAH(dmah *DMAH) error {
 func QueryRTValuesEx(context *Context, values *ValuesEx) error {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.QueryRTValues)) || vctx2.QueryRTValues == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_query_rt_values_ex", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -7985,7 +7954,6 @@ func QueryDeviceEx(context *Context, input *QueryDeviceExInput, attr *DeviceAttr
 	var vctx *VerbsContext
 	var ret int32
 	var vctx2 *VerbsContext
-	var chosen *VerbsContext
 	var fn ffi.Func
 	var r uintptr
 	var e syscall.Errno
@@ -7998,11 +7966,10 @@ func QueryDeviceEx(context *Context, input *QueryDeviceExInput, attr *DeviceAttr
 	}
 	vctx2 = inline_verbs_get_ctx(context)
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.QueryDeviceEx)) || vctx2.QueryDeviceEx == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		goto legacy
 	}
@@ -8042,14 +8009,13 @@ legacy:
 //
 // It calls the provider's verbs_context.open_qp.
 func OpenQP(context *Context, qpOpenAttr *QPOpenAttr) (*QP, error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.OpenQP)) || vctx2.OpenQP == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_open_qp", syscall.EOPNOTSUPP)
 	}
@@ -8090,13 +8056,11 @@ func ModifyQP(qp *QP, attr *QPAttr, attrMask QPAttrMask) error {
 func ModifyQPRateLimit(qp *QP, attr *QPRateLimitAttr) error {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(qp.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.ModifyQPRateLimit)) || vctx2.ModifyQPRateLimit == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_modify_qp_rate_limit", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -8186,14 +8150,13 @@ func DestroyQP(qp *QP) error {
 // It calls the provider's verbs_context.create_wq.
 func CreateWQ(context *Context, wqInitAttr *WQInitAttr) (*WQ, error) {
 	var errno syscall.Errno
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.CreateWQ)) || vctx2.CreateWQ == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	var wq *WQ
 	if vctx == nil {
 		errno = syscall.EOPNOTSUPP
@@ -8233,14 +8196,13 @@ func CreateWQ(context *Context, wqInitAttr *WQInitAttr) (*WQ, error) {
 //
 // It calls the provider's verbs_context.modify_wq.
 func ModifyWQ(wq *WQ, wqAttr *WQAttr) error {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(wq.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.ModifyWQ)) || vctx2.ModifyWQ == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_modify_wq", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -8265,13 +8227,11 @@ func ModifyWQ(wq *WQ, wqAttr *WQAttr) error {
 func DestroyWQ(wq *WQ) error {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(wq.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.DestroyWQ)) || vctx2.DestroyWQ == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_destroy_wq", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -8294,13 +8254,11 @@ func DestroyWQ(wq *WQ) error {
 func CreateRWQIndTable(context *Context, initAttr *RWQIndTableInitAttr) (*RWQIndTable, error) {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.CreateRWQIndTable)) || vctx2.CreateRWQIndTable == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_create_rwq_ind_table", syscall.EOPNOTSUPP)
 	}
@@ -8323,13 +8281,11 @@ func CreateRWQIndTable(context *Context, initAttr *RWQIndTableInitAttr) (*RWQInd
 func DestroyRWQIndTable(rwqIndTable *RWQIndTable) error {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(rwqIndTable.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.DestroyRWQIndTable)) || vctx2.DestroyRWQIndTable == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_destroy_rwq_ind_table", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -8635,13 +8591,11 @@ func IsQPTSupported(caps uint32, qpt QPType) bool {
 func CreateCounters(context *Context, initAttr *CountersInitAttr) (*Counters, error) {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.CreateCounters)) || vctx2.CreateCounters == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return nil, ffi.ErrnoError("ibv_create_counters", syscall.EOPNOTSUPP)
 	}
@@ -8664,13 +8618,11 @@ func CreateCounters(context *Context, initAttr *CountersInitAttr) (*Counters, er
 func DestroyCounters(counters *Counters) error {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(counters.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.DestroyCounters)) || vctx2.DestroyCounters == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_destroy_counters", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -8695,13 +8647,11 @@ func DestroyCounters(counters *Counters) error {
 func AttachCountersPointFlow(counters *Counters, attr *CounterAttachAttr, flow *Flow) error {
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(counters.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.AttachCountersPointFlow)) || vctx2.AttachCountersPointFlow == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_attach_counters_point_flow", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -8727,13 +8677,11 @@ func ReadCounters(counters *Counters, countersValue []uint64, flags ReadCounters
 	}
 	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(counters.Context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.ReadCounters)) || vctx2.ReadCounters == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx = chosen
 	if vctx == nil {
 		return ffi.StatusError("ibv_read_counters", int(syscall.EOPNOTSUPP), 0)
 	}
@@ -8850,14 +8798,13 @@ func inline_verbs_get_ctx(ctx *Context) *VerbsContext {
 
 // inline____ibv_query_port is ___ibv_query_port as C code calls it.
 func inline____ibv_query_port(errno *syscall.Errno, context *Context, portNum uint8, portAttr *PortAttr) (int32, error) {
+	var vctx *VerbsContext
 	vctx2 := inline_verbs_get_ctx(context)
-	var chosen *VerbsContext
 	if vctx2 == nil || vctx2.Sz < uint64(unsafe.Sizeof(VerbsContext{})-unsafe.Offsetof(VerbsContext{}.QueryPort)) || vctx2.QueryPort == 0 {
-		chosen = nil
+		vctx = nil
 	} else {
-		chosen = vctx2
+		vctx = vctx2
 	}
-	vctx := chosen
 	if vctx == nil {
 		var rc int32
 		clear(unsafe.Slice((*byte)(unsafe.Pointer(portAttr)), unsafe.Sizeof(PortAttr{})))
@@ -8891,17 +8838,16 @@ func inline___ibv_reg_mr(errno *syscall.Errno, pd *PD, addr unsafe.Pointer, leng
 		runtime.KeepAlive(addr)
 		*errno = cmp.Or(e, *errno)
 		return p, nil
-	} else {
-		fn, err := sym_ibv_reg_mr_iova2.Resolve()
-		if err != nil {
-			return nil, err
-		}
-		r, e := ffi.Call(fn, uintptr(unsafe.Pointer(pd)), uintptr(addr), uintptr(length), ffi.Address(addr), ffi.Uint32(access), 0)
-		p := (*MR)(ffi.Pointer(r))
-		runtime.KeepAlive(addr)
-		*errno = cmp.Or(e, *errno)
-		return p, nil
 	}
+	fn, err := sym_ibv_reg_mr_iova2.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(pd)), uintptr(addr), uintptr(length), ffi.Address(addr), ffi.Uint32(access), 0)
+	p := (*MR)(ffi.Pointer(r))
+	runtime.KeepAlive(addr)
+	*errno = cmp.Or(e, *errno)
+	return p, nil
 }
 
 // inline___ibv_reg_mr_iova is __ibv_reg_mr_iova as C code calls it.
@@ -8916,17 +8862,16 @@ func inline___ibv_reg_mr_iova(errno *syscall.Errno, pd *PD, addr unsafe.Pointer,
 		runtime.KeepAlive(addr)
 		*errno = cmp.Or(e, *errno)
 		return p, nil
-	} else {
-		fn, err := sym_ibv_reg_mr_iova2.Resolve()
-		if err != nil {
-			return nil, err
-		}
-		r, e := ffi.Call(fn, uintptr(unsafe.Pointer(pd)), uintptr(addr), uintptr(length), uintptr(iova), ffi.Uint32(access), 0)
-		p := (*MR)(ffi.Pointer(r))
-		runtime.KeepAlive(addr)
-		*errno = cmp.Or(e, *errno)
-		return p, nil
 	}
+	fn, err := sym_ibv_reg_mr_iova2.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(pd)), uintptr(addr), uintptr(length), uintptr(iova), ffi.Uint32(access), 0)
+	p := (*MR)(ffi.Pointer(r))
+	runtime.KeepAlive(addr)
+	*errno = cmp.Or(e, *errno)
+	return p, nil
 }
 
 // A library is loaded by the first call that needs it.

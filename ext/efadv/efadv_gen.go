@@ -5,13 +5,14 @@
 package efadv
 
 import (
-	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ffi"
 	"math/bits"
 	"strconv"
 	"strings"
 	"structs"
 	"unsafe"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ffi"
 )
 
 // WRProcessingHint is C's enum efadv_wr_processing_hint.
@@ -389,21 +390,6 @@ type MRAttr struct {
 	RecvICID     uint16         // recv_ic_id
 	RDMAReadICID uint16         // rdma_read_ic_id
 	RDMARecvICID uint16         // rdma_recv_ic_id
-}
-
-// cIBVDeviceOps is C's struct _ibv_device_ops.
-type cIBVDeviceOps struct {
-	_      structs.HostLayout
-	dummy1 ffi.Func // _dummy1
-	dummy2 ffi.Func // _dummy2
-}
-
-// cCompatIBVPortAttr is C's struct _compat_ibv_port_attr.
-//
-// The headers do not define it, so only pointers to it have a meaning.
-type cCompatIBVPortAttr struct {
-	_ structs.HostLayout
-	_ byte
 }
 
 // QueryDevice stores the EFA limits and capabilities of a device in attr. In C

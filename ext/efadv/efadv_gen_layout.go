@@ -108,8 +108,4 @@ func _() {
 	_ = equal[unsafe.Offsetof(MRAttr{}.RecvICID)-10]
 	_ = equal[unsafe.Offsetof(MRAttr{}.RDMAReadICID)-12]
 	_ = equal[unsafe.Offsetof(MRAttr{}.RDMARecvICID)-14]
-	_ = equal[unsafe.Sizeof(cIBVDeviceOps{})-16]
-	_ = equal[unsafe.Alignof(cIBVDeviceOps{})-8]
-	_ = equal[unsafe.Offsetof(cIBVDeviceOps{}.dummy1)-0]
-	_ = equal[unsafe.Offsetof(cIBVDeviceOps{}.dummy2)-8]
 }

@@ -6,8 +6,6 @@ package mlx5dv
 
 import (
 	"cmp"
-	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ffi"
 	"math/bits"
 	"runtime"
 	"strconv"
@@ -15,6 +13,9 @@ import (
 	"structs"
 	"syscall"
 	"unsafe"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ffi"
 )
 
 // Macros, and the members of enums that have no name.
@@ -79,27 +80,27 @@ const (
 	MLX5_CQ_DB_REQ_NOT_SOL                          = 0x1000000
 	MLX5_CQ_DB_REQ_NOT                              = 0
 	MLX5_TMC_SUCCESS                                = 0x80000000
-	MLX5_INVALID_LKEY                               = 0x100
+	MLX5_INVALID_LKEY                               = 256
 	MLX5_EXTENDED_UD_AV                             = 0x80000000
 	MLX5_WQE_CTRL_CQ_UPDATE                         = 8
 	MLX5_WQE_CTRL_SOLICITED                         = 2
-	MLX5_WQE_CTRL_FENCE                             = 0x80
+	MLX5_WQE_CTRL_FENCE                             = 128
 	MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE             = 32
 	MLX5_SEND_WQE_BB                                = 64
 	MLX5_SEND_WQE_SHIFT                             = 6
 	MLX5_INLINE_SEG                                 = 0x80000000
 	MLX5_ETH_WQE_L3_CSUM                            = 64
-	MLX5_ETH_WQE_L4_CSUM                            = 0x80
-	MLX5_WQE_UMR_CTRL_FLAG_INLINE                   = 0x80
+	MLX5_ETH_WQE_L4_CSUM                            = 128
+	MLX5_WQE_UMR_CTRL_FLAG_INLINE                   = 128
 	MLX5_WQE_UMR_CTRL_FLAG_CHECK_FREE               = 32
 	MLX5_WQE_UMR_CTRL_FLAG_TRNSLATION_OFFSET        = 16
 	MLX5_WQE_UMR_CTRL_FLAG_CHECK_QPN                = 8
 	MLX5_WQE_UMR_CTRL_MKEY_MASK_LEN                 = 1
 	MLX5_WQE_UMR_CTRL_MKEY_MASK_START_ADDR          = 64
-	MLX5_WQE_UMR_CTRL_MKEY_MASK_SIG_ERR             = 0x200
-	MLX5_WQE_UMR_CTRL_MKEY_MASK_BSF_ENABLE          = 0x1000
-	MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY                = 0x2000
-	MLX5_WQE_UMR_CTRL_MKEY_MASK_QPN                 = 0x4000
+	MLX5_WQE_UMR_CTRL_MKEY_MASK_SIG_ERR             = 512
+	MLX5_WQE_UMR_CTRL_MKEY_MASK_BSF_ENABLE          = 4096
+	MLX5_WQE_UMR_CTRL_MKEY_MASK_MKEY                = 8192
+	MLX5_WQE_UMR_CTRL_MKEY_MASK_QPN                 = 16384
 	MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_LOCAL_WRITE  = 0x40000
 	MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_READ  = 0x80000
 	MLX5_WQE_UMR_CTRL_MKEY_MASK_ACCESS_REMOTE_WRITE = 0x100000
@@ -784,12 +785,12 @@ type SigMask uint8
 
 // The values of [SigMask].
 const (
-	MLX5DV_SIG_MASK_T10DIF_GUARD  SigMask = 0xc0
+	MLX5DV_SIG_MASK_T10DIF_GUARD  SigMask = 192
 	MLX5DV_SIG_MASK_T10DIF_APPTAG SigMask = 48
 	MLX5DV_SIG_MASK_T10DIF_REFTAG SigMask = 15
-	MLX5DV_SIG_MASK_CRC32         SigMask = 0xf0
-	MLX5DV_SIG_MASK_CRC32C        SigMask = 0xf0
-	MLX5DV_SIG_MASK_CRC64_XP10    SigMask = 0xff
+	MLX5DV_SIG_MASK_CRC32         SigMask = 240
+	MLX5DV_SIG_MASK_CRC32C        SigMask = 240
+	MLX5DV_SIG_MASK_CRC64_XP10    SigMask = 255
 )
 
 // String returns the C name of v.
@@ -3093,21 +3094,6 @@ type DevXEQ struct {
 	VAddr unsafe.Pointer // vaddr
 }
 
-// cIBVDeviceOps is C's struct _ibv_device_ops.
-type cIBVDeviceOps struct {
-	_      structs.HostLayout
-	dummy1 ffi.Func // _dummy1
-	dummy2 ffi.Func // _dummy2
-}
-
-// cCompatIBVPortAttr is C's struct _compat_ibv_port_attr.
-//
-// The headers do not define it, so only pointers to it have a meaning.
-type cCompatIBVPortAttr struct {
-	_ structs.HostLayout
-	_ byte
-}
-
 // FILE is C's struct FILE.
 //
 // The headers do not define it, so only pointers to it have a meaning.
@@ -4194,12 +4180,12 @@ func SetEthSeg(seg *WQEEthSeg, csFlags uint8, mss uint16, inlineHdrStart []uint8
 //
 // For MLX5DV_CTX_ATTR_BUF_ALLOCATORS, attr points at a [CtxAllocators] of C
 // functions.
-func SetContextAttr(context *verbs.Context, theType SetCtxAttrType, attr unsafe.Pointer) error {
+func SetContextAttr(context *verbs.Context, typ SetCtxAttrType, attr unsafe.Pointer) error {
 	fn, err := sym_mlx5dv_set_context_attr.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(context)), ffi.Uint32(uint32(theType)), uintptr(attr), 0, 0, 0)
+	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(context)), ffi.Uint32(uint32(typ)), uintptr(attr), 0, 0, 0)
 	status := int32(r)
 	if status != 0 {
 		return ffi.StatusError("mlx5dv_set_context_attr", int(status), errno)
@@ -5054,12 +5040,12 @@ func DevXGetEvent(eventChannel *DevXEventChannel, eventData []DevXAsyncEventHdr)
 // send path or the embedded switch. In C it is mlx5dv_dr_domain_create.
 //
 // Release it with [DRDomainDestroy].
-func DRDomainCreate(ctx *verbs.Context, theType DRDomainType) (*DRDomain, error) {
+func DRDomainCreate(ctx *verbs.Context, typ DRDomainType) (*DRDomain, error) {
 	fn, err := sym_mlx5dv_dr_domain_create.Resolve()
 	if err != nil {
 		return nil, err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(ctx)), ffi.Uint32(uint32(theType)), 0, 0, 0, 0)
+	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(ctx)), ffi.Uint32(uint32(typ)), 0, 0, 0, 0)
 	p := (*DRDomain)(ffi.Pointer(r))
 	if p == nil {
 		return nil, ffi.ErrnoError("mlx5dv_dr_domain_create", errno)

@@ -639,8 +639,4 @@ func _() {
 	_ = equal[unsafe.Sizeof(DevXEQ{})-8]
 	_ = equal[unsafe.Alignof(DevXEQ{})-8]
 	_ = equal[unsafe.Offsetof(DevXEQ{}.VAddr)-0]
-	_ = equal[unsafe.Sizeof(cIBVDeviceOps{})-16]
-	_ = equal[unsafe.Alignof(cIBVDeviceOps{})-8]
-	_ = equal[unsafe.Offsetof(cIBVDeviceOps{}.dummy1)-0]
-	_ = equal[unsafe.Offsetof(cIBVDeviceOps{}.dummy2)-8]
 }

@@ -6,8 +6,6 @@ package rdmacm
 
 import (
 	"cmp"
-	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ffi"
 	"math/bits"
 	"runtime"
 	"strconv"
@@ -15,12 +13,15 @@ import (
 	"structs"
 	"syscall"
 	"unsafe"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ffi"
 )
 
 // Macros, and the members of enums that have no name.
 const (
-	RDMA_MAX_RESP_RES          = 0xff
-	RDMA_MAX_INIT_DEPTH        = 0xff
+	RDMA_MAX_RESP_RES          = 255
+	RDMA_MAX_INIT_DEPTH        = 255
 	RDMA_OPTION_ID             = 0
 	RDMA_OPTION_IB             = 1
 	RDMA_OPTION_ID_TOS         = 0
@@ -29,7 +30,7 @@ const (
 	RDMA_OPTION_ID_ACK_TIMEOUT = 3
 	RDMA_OPTION_IB_PATH        = 1
 	RDMA_IB_IP_PS_MASK         = 0xffffffffffff0000
-	RDMA_IB_IP_PORT_MASK       = 0xffff
+	RDMA_IB_IP_PORT_MASK       = 65535
 	RDMA_IB_IP_PS_TCP          = 0x1060000
 	RDMA_IB_IP_PS_UDP          = 0x1110000
 	RDMA_IB_PS_IB              = 0x13f0000
@@ -536,21 +537,6 @@ type CMJoinMCAttrEx struct {
 	CompMask  CMJoinMCAttrMask // comp_mask
 	JoinFlags MCJoinFlags      // join_flags
 	Addr      *Sockaddr        // addr
-}
-
-// cIBVDeviceOps is C's struct _ibv_device_ops.
-type cIBVDeviceOps struct {
-	_      structs.HostLayout
-	dummy1 ffi.Func // _dummy1
-	dummy2 ffi.Func // _dummy2
-}
-
-// cCompatIBVPortAttr is C's struct _compat_ibv_port_attr.
-//
-// The headers do not define it, so only pointers to it have a meaning.
-type cCompatIBVPortAttr struct {
-	_ structs.HostLayout
-	_ byte
 }
 
 // CreateEventChannel creates the descriptor on which identifiers report their
@@ -1395,17 +1381,16 @@ func PostRecvv(id *CMID, context ffi.UserData, sgl []verbs.SGE) error {
 			return ffi.ErrnoError("rdma_post_recvv", errno)
 		}
 		return nil
-	} else {
-		r, err := inline_ibv_post_recv(&errno, id.QP, &wr, &bad)
-		if err != nil {
-			return err
-		}
-		r2 := inline_rdma_seterrno(&errno, r)
-		if r2 != 0 {
-			return ffi.ErrnoError("rdma_post_recvv", errno)
-		}
-		return nil
 	}
+	r, err := inline_ibv_post_recv(&errno, id.QP, &wr, &bad)
+	if err != nil {
+		return err
+	}
+	r2 := inline_rdma_seterrno(&errno, r)
+	if r2 != 0 {
+		return ffi.ErrnoError("rdma_post_recvv", errno)
+	}
+	return nil
 }
 
 // PostSendv sends a gather list as one message. In C it is rdma_post_sendv.
@@ -1814,17 +1799,16 @@ func inline___ibv_reg_mr(errno *syscall.Errno, pd *verbs.PD, addr unsafe.Pointer
 		runtime.KeepAlive(addr)
 		*errno = cmp.Or(e, *errno)
 		return p, nil
-	} else {
-		fn, err := sym_ibv_reg_mr_iova2.Resolve()
-		if err != nil {
-			return nil, err
-		}
-		r, e := ffi.Call(fn, uintptr(unsafe.Pointer(pd)), uintptr(addr), uintptr(length), ffi.Address(addr), ffi.Uint32(access), 0)
-		p := (*verbs.MR)(ffi.Pointer(r))
-		runtime.KeepAlive(addr)
-		*errno = cmp.Or(e, *errno)
-		return p, nil
 	}
+	fn, err := sym_ibv_reg_mr_iova2.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(pd)), uintptr(addr), uintptr(length), ffi.Address(addr), ffi.Uint32(access), 0)
+	p := (*verbs.MR)(ffi.Pointer(r))
+	runtime.KeepAlive(addr)
+	*errno = cmp.Or(e, *errno)
+	return p, nil
 }
 
 // inline_rdma_seterrno is rdma_seterrno as C code calls it.
@@ -1884,14 +1868,13 @@ func inline_rdma_post_recvv(errno *syscall.Errno, id *CMID, context ffi.UserData
 		}
 		r2 := inline_rdma_seterrno(errno, r)
 		return r2, nil
-	} else {
-		r, err := inline_ibv_post_recv(errno, id.QP, &wr, &bad)
-		if err != nil {
-			return 0, err
-		}
-		r2 := inline_rdma_seterrno(errno, r)
-		return r2, nil
 	}
+	r, err := inline_ibv_post_recv(errno, id.QP, &wr, &bad)
+	if err != nil {
+		return 0, err
+	}
+	r2 := inline_rdma_seterrno(errno, r)
+	return r2, nil
 }
 
 // inline_rdma_post_sendv is rdma_post_sendv as C code calls it.

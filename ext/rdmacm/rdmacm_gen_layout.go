@@ -124,8 +124,4 @@ func _() {
 	_ = equal[unsafe.Offsetof(CMJoinMCAttrEx{}.CompMask)-0]
 	_ = equal[unsafe.Offsetof(CMJoinMCAttrEx{}.JoinFlags)-4]
 	_ = equal[unsafe.Offsetof(CMJoinMCAttrEx{}.Addr)-8]
-	_ = equal[unsafe.Sizeof(cIBVDeviceOps{})-16]
-	_ = equal[unsafe.Alignof(cIBVDeviceOps{})-8]
-	_ = equal[unsafe.Offsetof(cIBVDeviceOps{}.dummy1)-0]
-	_ = equal[unsafe.Offsetof(cIBVDeviceOps{}.dummy2)-8]
 }

@@ -5,13 +5,14 @@
 package umad
 
 import (
-	"github.com/genverbs/verbs/ffi"
 	"math/bits"
 	"runtime"
 	"strconv"
 	"strings"
 	"structs"
 	"unsafe"
+
+	"github.com/genverbs/verbs/ffi"
 )
 
 // Macros, and the members of enums that have no name.
@@ -42,7 +43,7 @@ const (
 	UMAD_METHOD_REPORT                                 = 6
 	UMAD_METHOD_REPORT_RESP                            = 134
 	UMAD_METHOD_TRAP_REPRESS                           = 7
-	UMAD_METHOD_RESP_MASK                              = 0x80
+	UMAD_METHOD_RESP_MASK                              = 128
 	UMAD_STATUS_SUCCESS                                = 0
 	UMAD_STATUS_BUSY                                   = 1
 	UMAD_STATUS_REDIRECT                               = 2
@@ -58,7 +59,7 @@ const (
 	UMAD_RMPP_FLAG_ACTIVE                              = 1
 	UMAD_LEN_DATA                                      = 232
 	UMAD_LEN_RMPP_DATA                                 = 220
-	UMAD_LEN_DM_DATA                                   = 0xc0
+	UMAD_LEN_DM_DATA                                   = 192
 	UMAD_LEN_VENDOR_DATA                               = 216
 	UMAD_OPENIB_OUI                                    = 5125
 	UMAD_CLASS_RESP_TIME_MASK                          = 31
@@ -116,14 +117,14 @@ const (
 	UMAD_SA_ATTR_CABLE_INFO_REC                        = 61
 	UMAD_SA_ATTR_PORT_INFO_EXT_REC                     = 62
 	UMAD_LEN_SA_DATA                                   = 200
-	UMAD_SA_CAP_MASK_IS_SUBNET_OPT_REC_SUP             = 0x100
-	UMAD_SA_CAP_MASK_IS_UD_MCAST_SUP                   = 0x200
-	UMAD_SA_CAP_MASK_IS_MULTIPATH_SUP                  = 0x400
-	UMAD_SA_CAP_MASK_IS_REINIT_SUP                     = 0x800
-	UMAD_SA_CAP_MASK_IS_GID_SCOPED_MULTIPATH_SUP       = 0x1000
-	UMAD_SA_CAP_MASK_IS_PORTINFO_CAP_MASK_MATCH_SUP    = 0x2000
-	UMAD_SA_CAP_MASK_IS_LINK_SPEED_WIDTH_PAIRS_REC_SUP = 0x4000
-	UMAD_SA_CAP_MASK_IS_PA_SERVICES_SUP                = 0x8000
+	UMAD_SA_CAP_MASK_IS_SUBNET_OPT_REC_SUP             = 256
+	UMAD_SA_CAP_MASK_IS_UD_MCAST_SUP                   = 512
+	UMAD_SA_CAP_MASK_IS_MULTIPATH_SUP                  = 1024
+	UMAD_SA_CAP_MASK_IS_REINIT_SUP                     = 2048
+	UMAD_SA_CAP_MASK_IS_GID_SCOPED_MULTIPATH_SUP       = 4096
+	UMAD_SA_CAP_MASK_IS_PORTINFO_CAP_MASK_MATCH_SUP    = 8192
+	UMAD_SA_CAP_MASK_IS_LINK_SPEED_WIDTH_PAIRS_REC_SUP = 16384
+	UMAD_SA_CAP_MASK_IS_PA_SERVICES_SUP                = 32768
 	UMAD_SA_CAP_MASK2_IS_UNPATH_REPATH_SUP             = 1
 	UMAD_SA_CAP_MASK2_IS_QOS_SUP                       = 2
 	UMAD_SA_CAP_MASK2_IS_REV_PATH_PKEY_MEM_BIT_SUP     = 4
@@ -131,11 +132,11 @@ const (
 	UMAD_SA_CAP_MASK2_IS_HIERARCHY_INFO_SUP            = 16
 	UMAD_SA_CAP_MASK2_IS_ADDITIONAL_GUID_SUP           = 32
 	UMAD_SA_CAP_MASK2_IS_FULL_PORTINFO_REC_SUP         = 64
-	UMAD_SA_CAP_MASK2_IS_EXT_SPEEDS_SUP                = 0x80
-	UMAD_SA_CAP_MASK2_IS_MCAST_SERVICE_REC_SUP         = 0x100
-	UMAD_SA_CAP_MASK2_IS_CABLE_INFO_REC_SUP            = 0x200
-	UMAD_SA_CAP_MASK2_IS_PORT_INFO_CAPMASK2_MATCH_SUP  = 0x400
-	UMAD_SA_CAP_MASK2_IS_PORT_INFO_EXT_REC_SUP         = 0x800
+	UMAD_SA_CAP_MASK2_IS_EXT_SPEEDS_SUP                = 128
+	UMAD_SA_CAP_MASK2_IS_MCAST_SERVICE_REC_SUP         = 256
+	UMAD_SA_CAP_MASK2_IS_CABLE_INFO_REC_SUP            = 512
+	UMAD_SA_CAP_MASK2_IS_PORT_INFO_CAPMASK2_MATCH_SUP  = 1024
+	UMAD_SA_CAP_MASK2_IS_PORT_INFO_EXT_REC_SUP         = 2048
 	UMAD_SA_SELECTOR_GREATER_THAN                      = 0
 	UMAD_SA_SELECTOR_LESS_THAN                         = 1
 	UMAD_SA_SELECTOR_EXACTLY                           = 2
@@ -148,15 +149,15 @@ const (
 	UMAD_SA_MCM_COMP_MASK_MTU_SEL                      = 16
 	UMAD_SA_MCM_COMP_MASK_MTU                          = 32
 	UMAD_SA_MCM_COMP_MASK_TCLASS                       = 64
-	UMAD_SA_MCM_COMP_MASK_PKEY                         = 0x80
-	UMAD_SA_MCM_COMP_MASK_RATE_SEL                     = 0x100
-	UMAD_SA_MCM_COMP_MASK_RATE                         = 0x200
-	UMAD_SA_MCM_COMP_MASK_LIFE_TIME_SEL                = 0x400
-	UMAD_SA_MCM_COMP_MASK_LIFE_TIME                    = 0x800
-	UMAD_SA_MCM_COMP_MASK_SL                           = 0x1000
-	UMAD_SA_MCM_COMP_MASK_FLOW_LABEL                   = 0x2000
-	UMAD_SA_MCM_COMP_MASK_HOP_LIMIT                    = 0x4000
-	UMAD_SA_MCM_COMP_MASK_SCOPE                        = 0x8000
+	UMAD_SA_MCM_COMP_MASK_PKEY                         = 128
+	UMAD_SA_MCM_COMP_MASK_RATE_SEL                     = 256
+	UMAD_SA_MCM_COMP_MASK_RATE                         = 512
+	UMAD_SA_MCM_COMP_MASK_LIFE_TIME_SEL                = 1024
+	UMAD_SA_MCM_COMP_MASK_LIFE_TIME                    = 2048
+	UMAD_SA_MCM_COMP_MASK_SL                           = 4096
+	UMAD_SA_MCM_COMP_MASK_FLOW_LABEL                   = 8192
+	UMAD_SA_MCM_COMP_MASK_HOP_LIMIT                    = 16384
+	UMAD_SA_MCM_COMP_MASK_SCOPE                        = 32768
 	UMAD_SA_MCM_COMP_MASK_JOIN_STATE                   = 0x10000
 	UMAD_SA_MCM_COMP_MASK_PROXY_JOIN                   = 0x20000
 	UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER                 = 1
@@ -167,7 +168,7 @@ const (
 	UMAD_SA_MCM_ADDR_SCOPE_SITE_LOCAL                  = 5
 	UMAD_SA_MCM_ADDR_SCOPE_ORG_LOCAL                   = 8
 	UMAD_SA_MCM_ADDR_SCOPE_GLOBAL                      = 14
-	UMAD_SMP_DIRECTION                                 = 0x8000
+	UMAD_SMP_DIRECTION                                 = 32768
 	UMAD_SM_ATTR_NODE_DESC                             = 16
 	UMAD_SM_ATTR_NODE_INFO                             = 17
 	UMAD_SM_ATTR_SWITCH_INFO                           = 18
@@ -195,19 +196,19 @@ const (
 	UMAD_SM_MGID_DESTROYED_TRAP                        = 67
 	UMAD_SM_UNPATH_TRAP                                = 68
 	UMAD_SM_REPATH_TRAP                                = 69
-	UMAD_SM_LINK_STATE_CHANGED_TRAP                    = 0x80
+	UMAD_SM_LINK_STATE_CHANGED_TRAP                    = 128
 	UMAD_SM_LINK_INTEGRITY_THRESHOLD_TRAP              = 129
 	UMAD_SM_BUFFER_OVERRUN_THRESHOLD_TRAP              = 130
 	UMAD_SM_WATCHDOG_TIMER_EXPIRED_TRAP                = 131
-	UMAD_SM_LOCAL_CHANGES_TRAP                         = 0x90
+	UMAD_SM_LOCAL_CHANGES_TRAP                         = 144
 	UMAD_SM_SYS_IMG_GUID_CHANGED_TRAP                  = 145
-	UMAD_SM_BAD_MKEY_TRAP                              = 0x100
+	UMAD_SM_BAD_MKEY_TRAP                              = 256
 	UMAD_SM_BAD_PKEY_TRAP                              = 257
 	UMAD_SM_BAD_QKEY_TRAP                              = 258
 	UMAD_SM_BAD_SWITCH_PKEY_TRAP                       = 259
 	UMAD_LEN_SMP_DATA                                  = 64
 	UMAD_SMP_MAX_HOPS                                  = 64
-	UMAD_MAX_DEVICES                                   = 0x80
+	UMAD_MAX_DEVICES                                   = 128
 	UMAD_ANY_PORT                                      = 0
 	IB_UMAD_ABI_VERSION                                = 5
 	IB_UMAD_ABI_DIR                                    = "/sys/class/infiniband_mad"
@@ -220,7 +221,7 @@ const (
 	SYS_INFINIBAND_MAD                                 = "/sys/class/infiniband_mad"
 	SYS_IB_MAD_PORT                                    = "port"
 	SYS_IB_MAD_DEV                                     = "ibdev"
-	UMAD_MAX_PORTS                                     = 0xc0
+	UMAD_MAX_PORTS                                     = 192
 	SYS_CA_PORTS_DIR                                   = "ports"
 	SYS_NODE_TYPE                                      = "node_type"
 	SYS_CA_FW_VERS                                     = "fw_ver"

@@ -53,7 +53,9 @@ func (n namer) local(name string) string {
 		return "x" + n.join(parts)
 	}
 	local := strings.ToLower(parts[0]) + n.join(parts[1:])
-	if token.IsKeyword(local) {
+	if local == "type" {
+		return "typ"
+	} else if token.IsKeyword(local) {
 		return "the" + capital(local)
 	}
 	return local

@@ -34,9 +34,10 @@ func (b *binder) share() {
 		}
 		b.enums[e.Name] = b.pkg.Enums[i]
 	}
+	needed := b.privateRecordsNeeded(records)
 	for i, r := range b.pkg.Records {
 		// A type that is incomplete there and defined here needs a Go type of its own.
-		if shared := records[r.Name]; shared != nil && token.IsExported(shared.GoName) && (shared.Size != nil || r.Size == nil) {
+		if shared := records[r.Name]; shared != nil && !needed[r.Name] && (shared.Size != nil || r.Size == nil) {
 			b.pkg.Records[i] = shared
 			for _, f := range shared.Fields {
 				if f.As != nil && f.As.Kind == model.KindEnum {
@@ -68,4 +69,42 @@ func (b *binder) enum(name string) *model.Enum {
 		}
 	}
 	return nil
+}
+
+// privateRecordsNeeded lists the unexported types of used packages that this
+// one may have to name, and so must declare again.
+func (b *binder) privateRecordsNeeded(shared map[string]*model.Record) map[string]bool {
+	needed := map[string]bool{}
+	var visit func(*model.Type)
+	visitFields := func(r *model.Record) {
+		for _, f := range r.Fields {
+			visit(f.Type)
+		}
+	}
+	visit = func(t *model.Type) {
+		if t == nil {
+			return
+		}
+		if r := shared[t.Name]; t.Kind == model.KindRecord && r != nil && !token.IsExported(r.GoName) && !needed[t.Name] {
+			needed[t.Name] = true
+			visitFields(r)
+		}
+		visit(t.Elem)
+	}
+	for _, r := range b.pkg.Records {
+		if shared[r.Name] == nil || shared[r.Name].Size == nil {
+			visitFields(r)
+		}
+	}
+	for _, f := range b.pkg.Functions {
+		visit(f.Result)
+		for _, p := range f.Params {
+			visit(p.Type)
+		}
+		model.Walk(f.Body, func(s *model.Stmt) { visit(s.Type) }, func(e *model.Expr) {
+			visit(e.Type)
+			visit(e.Of)
+		})
+	}
+	return needed
 }

@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"cmp"
 	"go/token"
 	"maps"
 
@@ -94,9 +95,12 @@ func (b *body) when(condition value, build func()) {
 	b.emit("if $ {$\n}", condition.code, lines(b.nested(build)...))
 }
 
+// respellings are for common C names that mean something else in Go.
+var respellings = map[string]string{"type": "typ", "len": "length", "cap": "capacity", "func": "fn"}
+
 func (b *body) newName(hint string) string {
 	if token.IsKeyword(hint) || b.globals[hint] {
-		hint = "the" + capital(hint)
+		hint = cmp.Or(respellings[hint], "the"+capital(hint))
 	}
 	name := unused(hint, func(name string) bool { return b.names[name] || b.globals[name] })
 	b.names[name] = true

@@ -69,7 +69,7 @@ func Package(p *model.Package, release string) (files map[string][]byte, err err
 			problem, _, _ := strings.Cut(err.Error(), " while formatting source")
 			return nil, fmt.Errorf("%s is not valid Go: %s", p.File+suffix, problem)
 		}
-		files[p.File+suffix] = text.Bytes()
+		files[p.File+suffix] = groupImports(text.Bytes())
 	}
 	return files, nil
 }

@@ -59,6 +59,8 @@ func (g *generator) constantBlock(constants []*model.Constant, doc string) []jen
 			spec.Op("=").Lit(c.Value)
 		} else if n := g.constantValues(c); e != nil && e.Flags && n.uniform() && n[0].Sign() > 0 {
 			spec.Op("= 0x" + n[0].Text(16))
+		} else if n.uniform() && n[0].BitLen() <= 16 {
+			spec.Op("= " + n[0].String())
 		} else {
 			spec.Op("=").Add(g.number("valueOf"+c.GoName, n))
 		}

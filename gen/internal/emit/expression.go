@@ -107,11 +107,15 @@ func (b *body) effect(e *model.Expr) {
 
 // into stores e in target.
 func (b *body) into(target place, e *model.Expr) {
-	if e.Op == model.OpChoose && b.folded(e) == nil {
+	switch {
+	case e.Op == model.OpBlock:
+		b.list(e.Body)
+		b.into(target, e.Args[0])
+	case e.Op == model.OpChoose && b.folded(e) == nil:
 		b.branch(b.expr(e.Args[0]), func() { b.into(target, e.Args[1]) }, func() { b.into(target, e.Args[2]) })
-		return
+	default:
+		b.store(target, b.expr(e))
 	}
-	b.store(target, b.expr(e))
 }
 
 func (g *generator) folded(e *model.Expr) numbers {

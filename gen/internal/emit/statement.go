@@ -54,6 +54,10 @@ func (b *body) statement(s *model.Stmt) flow {
 	case model.StmtVar:
 		b.local(s, false)
 	case model.StmtIf:
+		if s.Else != nil && returnsOnly(s.Body) {
+			b.when(b.condition(b.expr(s.Expr)), func() { b.list(s.Body) })
+			return b.list(s.Else)
+		}
 		then, otherwise := goesOn, goesOn
 		b.branch(b.expr(s.Expr), func() { then = b.list(s.Body) }, func() { otherwise = b.list(s.Else) })
 		return max(then, otherwise)
@@ -91,7 +95,7 @@ func (b *body) local(s *model.Stmt, skipped bool) {
 	switch {
 	case skipped:
 		b.hoisted = append(b.hoisted, code("var $ $", jen.Id(v.name), b.typ(v.typ)))
-	case s.Expr == nil || s.Expr.Op == model.OpChoose || mentions(s.Expr, s.Name):
+	case s.Expr == nil || s.Expr.Op == model.OpChoose || s.Expr.Op == model.OpBlock || mentions(s.Expr, s.Name):
 		if b.declare(v.name, v.typ); s.Expr != nil {
 			b.into(v.place(), s.Expr)
 		}
