@@ -1,0 +1,74 @@
+package anydevice
+
+import (
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs"
+	"github.com/genverbs/verbs/tests/internal/rig"
+)
+
+func (s *Suite) TestCQMadeThroughTheRootPackage() {
+	t, r := s.start()
+	channel, err := verbs.CreateCompChannel(r.Device.Raw())
+	require.NoError(t, err)
+	raw, err := verbs.CreateCQ(r.Device.Raw(), 16, 0, channel, 0)
+	require.NoError(t, err)
+
+	// It can be adopted again once it has been let go.
+	for range 2 {
+		cq, err := r.Device.AdoptCQ(raw, ibverbs.CQConfig{})
+		require.NoError(t, err)
+		assert.Same(t, raw, cq.Raw())
+		feed := r.Feed(cq)
+		sleeper := r.Sleeper(cq, 2)
+		feed.Deliver(1, 2)
+		assert.Equal(t, []uint64{1, 2}, sleeper.IDs())
+		r.Close(cq)
+	}
+	// This hangs if an event is unacknowledged.
+	assert.NoError(t, rig.Go(t, func() error { return verbs.DestroyCQ(raw) }).Wait())
+	assert.NoError(t, verbs.DestroyCompChannel(channel))
+}
+
+func (s *Suite) TestCQWithoutAChannelCanOnlyBePolled() {
+	t, r := s.start()
+	raw, err := verbs.CreateCQ(r.Device.Raw(), 16, 0, nil, 0)
+	require.NoError(t, err)
+	_, err = r.Device.AdoptCQ(raw, ibverbs.CQConfig{})
+	require.ErrorIs(t, err, ibverbs.ErrInvalid)
+
+	cq, err := r.Device.AdoptCQ(raw, ibverbs.CQConfig{Mode: ibverbs.BusyPoll})
+	require.NoError(t, err)
+	r.Feed(cq).Deliver(1)
+	r.Succeed(cq, 1)
+	r.Close(cq)
+	assert.NoError(t, verbs.DestroyCQ(raw))
+}
+
+// A Go-to-Go round trip would hide a mistake in byte order.
+func (s *Suite) TestImmediateIsInNetworkOrderOnRawHandles() {
+	t, r := s.start()
+	sender, receiver := r.RC()
+	bad, err := verbs.PostRecv(receiver.Raw(), &verbs.RecvWR{WRID: 1})
+	require.NoError(t, err)
+	require.Nil(t, bad)
+	r.Do(sender, ibverbs.Send{Op: ibverbs.OpSendImm, Imm: 0x01020304})
+
+	wc := make([]verbs.WC, 1)
+	n, err := verbs.PollCQ(receiver.RecvCQ().Raw(), wc)
+	require.NoError(t, err)
+	require.Equal(t, 1, n)
+	assert.EqualValues(t, 0x01020304, wc[0].ImmData().Host())
+}
+
+func (s *Suite) TestRequestPostedOnARawHandleReachesAWaiter() {
+	t, r := s.start()
+	sender, receiver := r.RC()
+	sleeper := r.Sleeper(receiver.RecvCQ(), 1)
+	_, err := verbs.PostRecv(receiver.Raw(), &verbs.RecvWR{WRID: 7})
+	require.NoError(t, err)
+	r.Do(sender, ibverbs.Send{})
+	assert.Equal(t, []uint64{7}, sleeper.IDs())
+}
