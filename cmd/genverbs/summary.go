@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"go/token"
 	"slices"
 	"strings"
 
@@ -53,11 +54,11 @@ func releaseName(m *model.Model) string {
 	return "rdma-core " + m.Release
 }
 
-// counts leaves out helpers, and what belongs to another package.
+// counts leaves out what is not exported, and what belongs to another package.
 func counts(p *model.Package) string {
 	return strings.Join([]string{
 		countFunc(p.Functions, "function", func(f *model.Function) bool { return f.GoName != "" }),
-		countFunc(p.Records, "record", func(r *model.Record) bool { return r.Package == "" }),
+		countFunc(p.Records, "record", func(r *model.Record) bool { return r.Package == "" && token.IsExported(r.GoName) }),
 		countFunc(p.Enums, "enum", func(e *model.Enum) bool { return e.Package == "" }),
 		countFunc(p.Constants, "constant", func(c *model.Constant) bool { return c.Package == "" }),
 	}, ", ")

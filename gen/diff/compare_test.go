@@ -1,6 +1,7 @@
 package diff_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -51,6 +52,7 @@ func TestCompare(t *testing.T) {
 		helper    = "static inline long p_f(void) { return _help(); }"
 	)
 	// In each source, <old|new> is where the two releases differ.
+	choice := regexp.MustCompile(`<([^<|]*)\|([^>]*)>`)
 	for name, c := range map[string]struct {
 		source string
 		want   []string
@@ -100,10 +102,7 @@ func TestCompare(t *testing.T) {
 			"~ field p_s.list (S.List): Go has no S.SetList any more" + api}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			before, rest, _ := strings.Cut(c.source, "<")
-			old, rest, _ := strings.Cut(rest, "|")
-			new, after, _ := strings.Cut(rest, ">")
-			assert.Equal(t, c.want, lines(t, load(t, before+old+after), load(t, before+new+after)))
+			assert.Equal(t, c.want, lines(t, load(t, choice.ReplaceAllString(c.source, "$1")), load(t, choice.ReplaceAllString(c.source, "$2"))))
 		})
 	}
 }
