@@ -69,8 +69,8 @@ func (s *subject) judge(c outcome, results []reflect.Value, panicked string, dir
 		results = results[:last]
 	}
 	switch {
-	case c.ending == asserted && panicked == "":
-		return errors.New("does not panic where C's assertion fails")
+	case c.ending == asserted && !strings.Contains(fmt.Sprint(panicked, err), "assert"):
+		return errors.New("does not report the assertion that fails in C")
 	case c.ending == asserted:
 		return nil
 	case c.ending == nilSlot && errors.Is(err, errors.ErrUnsupported) && s.isNamedIn(err.Error()), c.ending == nilSlot && s.isNamedIn(panicked):

@@ -155,9 +155,7 @@ func (w *world) result(t *model.Type) uint64 {
 	if !t.IsInteger() {
 		return w.value(t, 3)
 	}
-	// ENOENT has the same number on every system, unlike the rest.
-	const enosys, eopnotsupp = 38, 95
-	errno := oneOf(w.rng, uint64(syscall.ENOENT), enosys, eopnotsupp, 1+w.rng.Uint64N(130))
+	errno := uint64(oneOf(w.rng, syscall.ENOENT, syscall.ENOSYS, syscall.EOPNOTSUPP, syscall.Errno(1+w.rng.IntN(130))))
 	v := narrow(oneOf(w.rng, 0, 0, 0, 0, 0, 0, 1, ^uint64(0), errno, -errno, w.integer(), w.rng.Uint64()), t)
 	switch {
 	case t.Size < 8 && (cpu == "amd64" || cpu == "arm64"):
