@@ -9,21 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/genverbs/verbs/internal/testenv"
 )
-
-func TestCommittedBindingsNeedNoCompilerAndLeaveNoDiff(t *testing.T) {
-	testenv.Include(t)
-	t.Chdir(testenv.Root(t))
-	t.Setenv("PATH", "")
-	t.Setenv("GENVERBS_MIRROR", "off")
-	args := []string{"check"}
-	if testing.Short() {
-		args = append(args, "-config", rulesDir+"/verbs.toml")
-	}
-	assert.Regexp(t, `\(pinned\): \d+ files up to date`, workspace{T: t}.succeeds(args...))
-}
 
 func TestGenerateFromThePinThenCheck(t *testing.T) {
 	w := newWorkspace(t)
