@@ -25,10 +25,9 @@ func (b *body) expr(e *model.Expr) value {
 		return b.load(b.object(e))
 	case model.OpErrno, model.OpMember, model.OpDeref:
 		return b.load(b.object(e))
+	case model.OpString:
+		return value{code: code("unsafe.StringData($)", jen.Lit(e.Value+"\x00")), typ: pointerTo(byteType), c: e.Type}
 	case model.OpAddress:
-		if text := e.Args[0]; text.Op == model.OpString {
-			return value{code: code("unsafe.StringData($)", jen.Lit(text.Value+"\x00")), typ: pointerTo(byteType), c: e.Type}
-		}
 		return b.convert(b.addressOf(b.object(e.Args[0])), e.Type)
 	case model.OpAdvance:
 		p, count := b.expr(e.Args[0]), b.expr(e.Args[1])

@@ -62,7 +62,7 @@ func (b *body) binary(op model.Op, t *model.Type, x, y value) value {
 		y = b.define("undefined", y, y.c) // Go's compiler would refuse the constant
 	}
 	if isShift {
-		if y.n == nil && !(isNumber(y.typ) && within(y.typ, y.c)) {
+		if y.n == nil && (!isNumber(y.typ) || !within(y.typ, y.c)) {
 			y = b.as(y, y.c)
 		}
 		if x = b.as(x, t); n == nil {

@@ -34,12 +34,13 @@ var conventions = []string{
 // IsIdentifier reports whether name is a C identifier.
 func IsIdentifier(name string) bool { return identifier.MatchString(name) }
 
-// Nearest returns the candidate that is fewest edits away from typed.
+// Nearest returns the candidate that needs the fewest edits for its length.
 func Nearest(typed string, candidates []string) string {
 	typed = strings.ToLower(typed[:min(len(typed), 100)])
-	return slices.MinFunc(candidates, func(a, b string) int {
-		return cmp.Compare(levenshtein.ComputeDistance(typed, a), levenshtein.ComputeDistance(typed, b))
-	})
+	distance := func(candidate string) float64 {
+		return float64(levenshtein.ComputeDistance(typed, candidate)) / float64(max(len(typed), len(candidate)))
+	}
+	return slices.MinFunc(candidates, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
 }
 
 // checker keeps the first problem in a file.

@@ -1,0 +1,41 @@
+package gen_test
+
+import (
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/genverbs/verbs/gen"
+	"github.com/genverbs/verbs/gen/model"
+	"github.com/genverbs/verbs/headers"
+)
+
+// load binds one header. Its rules begin on line 6 of acme.toml.
+func load(header, rules string) (*model.Model, error) {
+	r, err := gen.ParseRules("acme.toml", []byte(`format = 1
+		package = "acme"
+		library = "libacme.so.1"
+		headers = ["acme.h"]
+		prefixes = ["acme_"]
+	`+rules))
+	if err != nil {
+		return nil, err
+	}
+	release := &headers.Release{FS: fstest.MapFS{"acme.h": {Data: []byte(header)}}}
+	return gen.Load(gen.Config{Release: release, Rules: []*gen.Rules{r}})
+}
+
+func mustLoad(t *testing.T, header, rules string) *model.Model {
+	t.Helper()
+	m, err := load(header, rules)
+	require.NoError(t, err)
+	return m
+}
+
+func mustEmit(t *testing.T, m *model.Model) gen.Files {
+	t.Helper()
+	files, err := gen.Emit(m)
+	require.NoError(t, err)
+	return files
+}
