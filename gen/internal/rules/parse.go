@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -33,7 +34,7 @@ func Parse(name string, data []byte) (*File, error) {
 	}
 	f := &File{name: name, lines: map[string]int{}}
 	if err := toml.Unmarshal(data, &head); err != nil {
-		return nil, f.decodeError(err)
+		return nil, f.decodeError(data, err)
 	}
 	keys := f.index(data)
 	if head.Format > Format {
@@ -45,7 +46,7 @@ func Parse(name string, data []byte) (*File, error) {
 		}
 	}
 	if err := toml.Unmarshal(data, f); err != nil {
-		return nil, f.decodeError(err)
+		return nil, f.decodeError(data, err)
 	}
 	f.Dir, f.File = cmp.Or(f.Dir, "."), cmp.Or(f.File, f.Package)
 	if err := f.check(); err != nil {
@@ -54,13 +55,17 @@ func Parse(name string, data []byte) (*File, error) {
 	return f, nil
 }
 
-func (f *File) decodeError(err error) error {
+func (f *File) decodeError(data []byte, err error) error {
 	decode, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
-	line, _ := decode.Position()
+	line, column := decode.Position()
 	problem := strings.TrimPrefix(decode.Error(), "toml: ")
+	// The decoder would name only the first byte of a pasted curly quote or no-break space.
+	if r := runeAt(data, line, column); r >= utf8.RuneSelf && r != utf8.RuneError {
+		problem = fmt.Sprintf("unexpected character %#U; quotes and spaces must be plain ones", r)
+	}
 	// The decoder's own words name Go types, which mean nothing to the author.
 	if key := Key(decode.Key()); strings.HasPrefix(problem, "cannot decode") && len(key) > 0 {
 		if t, _ := valueType(key); t != nil {
@@ -68,6 +73,16 @@ func (f *File) decodeError(err error) error {
 		}
 	}
 	return fmt.Errorf("%s:%d: %s", f.name, line, problem)
+}
+
+func runeAt(data []byte, line, column int) rune {
+	for text := range bytes.Lines(data) {
+		if line--; line == 0 && column >= 1 && column <= len(text) {
+			r, _ := utf8.DecodeRune(text[column-1:])
+			return r
+		}
+	}
+	return utf8.RuneError
 }
 
 func describe(t reflect.Type) string {

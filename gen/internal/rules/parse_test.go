@@ -45,6 +45,8 @@ func TestErrorsGiveTheLineAndTheCause(t *testing.T) {
 		minimal + "[types.t]\nwords = []":              `acme.toml:6: the key "words" belongs at the top`,
 		minimal + "prefixes = 'acme_'":                 `acme.toml:5: prefixes must be a list of strings`,
 		minimal + "package = 'again'":                  `acme.toml:5: `,
+		minimal + "doc = “text”":                       `acme.toml:5: unexpected character U+201C`,
+		minimal + "doc\u00a0= ''":                      `acme.toml:5: unexpected character U+00A0`,
 		minimal + "doc = 'open":                        `acme.toml:5: `,
 		minimal + "[functions.f]\nerrors = 'minus1'":   `acme.toml:6: unknown error convention "minus1"; the nearest is "minus-one"`,
 		minimal + "[functions.f]\nname = 'F(){}'":      `acme.toml:6: name: "F(){}" is not an exported Go name`,
