@@ -71,7 +71,9 @@ func (s *subject) judge(c outcome, results []reflect.Value, panicked string, dir
 	switch {
 	case c.ending == asserted && !strings.Contains(fmt.Sprint(panicked, err), "assert"):
 		return errors.New("does not report the assertion that fails in C")
-	case c.ending == asserted:
+	case c.ending == wild && panicked == "":
+		return errors.New("does not follow a pointer that C follows")
+	case c.ending == asserted, c.ending == wild:
 		return nil
 	case c.ending == nilSlot && errors.Is(err, errors.ErrUnsupported) && s.isNamedIn(err.Error()), c.ending == nilSlot && s.isNamedIn(panicked):
 		return nil

@@ -24,7 +24,9 @@ const (
 	returned ending = iota
 	nilSlot
 	asserted
-	// undefined is a fault, a bad shift or division, or a loop that outlasts the replies.
+	// wild is a fault on a pointer that holds noise, as the model does not mention it.
+	wild
+	// undefined is a use of NULL, a bad shift or division, or a loop that outlasts the replies.
 	undefined
 )
 

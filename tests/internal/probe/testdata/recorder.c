@@ -11,7 +11,7 @@
 
 #define CALL 0xca11ca11ca11ca11UL
 #define LOCAL 0x10ca110ca110ca11UL
-#define SPENT (~0UL)
+#define SPENT (1UL << 32)
 
 static struct stage stage __attribute__((aligned(64)));
 static sigjmp_buf escape;
@@ -86,17 +86,19 @@ word record(word callee, const word *args)
 		hash = (hash ^ hash >> 29 ^ stage.arena[i]) * 0x9e3779b97f4a7c15;
 	note(hash);
 
+	int scripted = 0;
 	for (struct reply *r = stage.replies; r < stage.replies + stage.nreplies; r++) {
+		scripted |= r->callee == (callee | SPENT);
 		if (r->callee != callee)
 			continue;
-		r->callee = SPENT;
+		r->callee |= SPENT;
 		for (word i = 0; i < c->nargs; i++)
 			write_out(&shapes[c->shapes[i]], args[i], r->outs[i]);
 		if (r->error)
 			errno = r->error;
 		return r->result;
 	}
-	if (in_c)
+	if (in_c && scripted)
 		siglongjmp(escape, UNDEFINED);
 	return 0;
 }
@@ -118,7 +120,9 @@ static void on_fault(int signal, siginfo_t *info, void *context)
 #else
 	word pc = m->__gregs[REG_PC];
 #endif
-	siglongjmp(escape, pc ? UNDEFINED : NIL_SLOT);
+	int wild = (signal == SIGSEGV || signal == SIGBUS) &&
+		   (info->si_code == SI_KERNEL || (word)info->si_addr >= 1 << 16);
+	siglongjmp(escape, !pc ? NIL_SLOT : wild ? WILD : UNDEFINED);
 }
 
 /* genverbs_run calls one function as a C program would, and survives it. */
@@ -144,6 +148,9 @@ word genverbs_run(word (*call)(const word *args))
 		break;
 	case ASSERTED:
 		end = ASSERTED;
+		break;
+	case WILD:
+		end = WILD;
 		break;
 	default:
 		end = UNDEFINED;

@@ -4,7 +4,7 @@ typedef unsigned long word;
 enum { MAX_ARGS = 12, MAX_REPLIES = 256, MAX_LOG = 8192, ARENA_WORDS = 1 << 17 };
 
 /* How a C call ended. */
-enum { RETURNED, NIL_SLOT, ASSERTED, UNDEFINED };
+enum { RETURNED, NIL_SLOT, ASSERTED, WILD, UNDEFINED };
 
 /* A shape describes a word: an integer of some size, or a pointer to so many
  * bytes, among which the links are pointers in turn. */
