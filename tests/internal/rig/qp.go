@@ -103,9 +103,11 @@ type Feed struct {
 // Feed returns a connection whose receives complete in cq.
 func (r *Rig) Feed(cq *ibverbs.CQ) Feed {
 	r.T.Helper()
-	sender, receiver := r.Pair(ibverbs.QPConfig{}, ibverbs.QPConfig{RecvCQ: cq})
-	return Feed{r, sender, receiver}
+	return r.FeedOver(r.Pair(ibverbs.QPConfig{}, ibverbs.QPConfig{RecvCQ: cq}))
 }
+
+// FeedOver makes a feed of two connected queue pairs.
+func (r *Rig) FeedOver(sender, receiver *ibverbs.QP) Feed { return Feed{r, sender, receiver} }
 
 // Deliver sends one chain, and returns when the CQ has a completion for each ID.
 func (f Feed) Deliver(ids ...uint64) {

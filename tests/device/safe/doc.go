@@ -1,0 +1,2 @@
+// Package safe tests package ibverbs on Soft-RoCE.
+package safe

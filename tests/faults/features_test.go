@@ -1,0 +1,131 @@
+//go:build linux
+
+package faults
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs"
+	"github.com/genverbs/verbs/internal/fakeverbs"
+	"github.com/genverbs/verbs/tests/internal/rig"
+)
+
+func TestTimestamps(t *testing.T) {
+	fake, r := plug(t, fakeverbs.Config{})
+	cq := r.CQ(ibverbs.CQConfig{Timestamps: true})
+	require.True(t, cq.Extended())
+	fake.NewestCQ().Complete(verbs.WC{}, verbs.WC{})
+	for i, c := range r.Succeed(cq, 2) {
+		ticks, ok := c.Timestamp()
+		assert.True(t, ok)
+		assert.EqualValues(t, 1000*(i+1), ticks)
+	}
+
+	plain := r.CQ(ibverbs.CQConfig{Extended: true})
+	fake.NewestCQ().Complete(verbs.WC{})
+	_, ok := r.Succeed(plain, 1)[0].Timestamp()
+	assert.False(t, ok)
+}
+
+func TestVectorAndModeration(t *testing.T) {
+	fake, r := plug(t, fakeverbs.Config{})
+	cq := r.CQ(ibverbs.CQConfig{Vector: 3})
+	require.NoError(t, cq.Moderate(16, 50*time.Microsecond))
+	assert.ErrorIs(t, cq.Moderate(1<<16, time.Microsecond), ibverbs.ErrInvalid)
+	assert.ErrorIs(t, cq.Moderate(1, 1<<16*time.Microsecond), ibverbs.ErrInvalid)
+	assert.Equal(t, fakeverbs.CQStats{Vector: 3, ModerationCount: 16, ModerationPeriod: 50}, fake.NewestCQ().Stats())
+}
+
+func TestOnDemandPagingAndRelaxedOrdering(t *testing.T) {
+	fake, r := plug(t, fakeverbs.Config{Memlock: 4096})
+	const access = ibverbs.RemoteWrite | ibverbs.OnDemand | ibverbs.RelaxedOrdering
+	mr := r.Alloc(1<<30, access)
+	assert.EqualValues(t, access|ibverbs.LocalWrite, fake.Stats().LastAccess)
+	assert.False(t, mr.HugePages(), "reserved pages are not paged on demand")
+
+	qp, _ := r.RC()
+	end := mr.Slice(mr.Len()-3, mr.Len())
+	r.Do(qp, ibverbs.Send{Op: ibverbs.OpWrite, Buffer: r.Text("far"), Remote: end.Remote()})
+	assert.Equal(t, "far", string(end.Bytes()))
+}
+
+// An SGE's length has 32 bits, and 0 stands for 2 GiB on some devices.
+func TestBufferTooLongForOneRequest(t *testing.T) {
+	_, r := plug(t, fakeverbs.Config{})
+	qp, _ := r.RC()
+	mr := r.Alloc(1<<32+8, ibverbs.OnDemand)
+	_, err := qp.PostSend(ibverbs.Send{Buffer: mr.Buffer()})
+	assert.Truef(t, errors.Is(err, ibverbs.ErrRange) || errors.Is(err, ibverbs.ErrInvalid), "%v", err)
+}
+
+func dmabuf(t *testing.T) *os.File {
+	file, err := os.Create(filepath.Join(t.TempDir(), "dmabuf"))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, file.Close()) })
+	require.NoError(t, file.Truncate(8192))
+	return file
+}
+
+func TestDMABuf(t *testing.T) {
+	file := dmabuf(t)
+	_, r := plug(t, fakeverbs.Config{})
+	mr, err := r.PD.RegisterDMABuf(int(file.Fd()), 100, 4096, rig.Everything)
+	require.NoError(t, err)
+	assert.Nil(t, mr.Bytes(), "the host cannot reach it")
+	assert.Nil(t, mr.Slice(1, 2).Bytes())
+
+	qp, peer := r.RC()
+	r.Do(qp, ibverbs.Send{Op: ibverbs.OpWrite, Buffer: r.Text("gpu"), Remote: mr.Slice(10, 13).Remote()})
+	written := make([]byte, 3)
+	_, err = file.ReadAt(written, 110)
+	require.NoError(t, err)
+	assert.Equal(t, "gpu", string(written))
+
+	target := r.Text("..")
+	r.Recv(peer, ibverbs.Recv{Buffer: target})
+	r.Do(qp, ibverbs.Send{Buffer: mr.Slice(11, 13)})
+	assert.Equal(t, "pu", string(target.Bytes()))
+}
+
+// The fake's flush slot holds 0x2 unless it was asked for, as on libibverbs 44.
+func TestFlushOnlyOnAQPThatAskedForIt(t *testing.T) {
+	_, r := plug(t, fakeverbs.Config{})
+	with, without := r.Pair(ibverbs.QPConfig{Flush: true}, ibverbs.QPConfig{})
+	remote := r.Text("persistent").Remote()
+	require.NoError(t, with.PostFlush(4, remote, verbs.IBV_FLUSH_PERSISTENT))
+	c := r.Succeed(with.SendCQ(), 1)[0]
+	opcode, _ := c.Opcode()
+	assert.Equal(t, verbs.IBV_WC_FLUSH, opcode)
+	assert.EqualValues(t, 4, c.ID())
+
+	assert.ErrorIs(t, without.PostFlush(4, remote, verbs.IBV_FLUSH_PERSISTENT), errors.ErrUnsupported)
+}
+
+func TestMissingFeaturesAreUnsupported(t *testing.T) {
+	file := dmabuf(t)
+	_, r := plug(t, fakeverbs.Config{Without: ^fakeverbs.Features(0)})
+	cq := r.CQ(ibverbs.CQConfig{Extended: true})
+	assert.False(t, cq.Extended())
+	assert.Nil(t, cq.RawEx())
+
+	for name, err := range map[string]error{
+		"timestamps": failure(r.Device.CreateCQ(ibverbs.CQConfig{Timestamps: true})),
+		"moderation": cq.Moderate(2, time.Microsecond),
+		"on demand":  failure(r.PD.Alloc(1, ibverbs.OnDemand)),
+		"dmabuf":     failure(r.PD.RegisterDMABuf(int(file.Fd()), 0, 1, 0)),
+		"windows":    failure(r.PD.AllocMW(verbs.IBV_MW_TYPE_2)),
+		"flush":      failure(r.PD.CreateQP(ibverbs.QPConfig{SendCQ: cq, Flush: true})),
+	} {
+		assert.ErrorIs(t, err, errors.ErrUnsupported, name)
+	}
+	r.Feed(cq).Deliver(1)
+	r.Succeed(cq, 1)
+}

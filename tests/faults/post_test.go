@@ -1,0 +1,111 @@
+//go:build linux
+
+package faults
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs"
+	"github.com/genverbs/verbs/internal/fakeverbs"
+	"github.com/genverbs/verbs/tests/internal/rig"
+)
+
+// The queues fill before their reported depth, so only the provider can say that they are full.
+func TestQueueFullWhateverTheProvidersSignOrCode(t *testing.T) {
+	eachProvider(t, func(t *testing.T, fake *fakeverbs.Device, r *rig.Rig) {
+		qp, _ := r.Pair(ibverbs.QPConfig{Flush: true}, ibverbs.QPConfig{})
+		fake.QP(qp.Number()).Limit(3, 2)
+		full := func(want int) func(int, error) {
+			return func(accepted int, err error) {
+				t.Helper()
+				assert.ErrorIs(t, err, ibverbs.ErrQueueFull)
+				assert.Equal(t, want, accepted)
+			}
+		}
+		full(3)(qp.PostSend(rig.Sends(1, 2, 3, 0, 0)...))
+		full(0)(qp.PostSend(ibverbs.Send{}))
+		full(2)(qp.PostRecv(rig.Recvs(4, 5, 0)...))
+		full(0)(qp.PostRecv(ibverbs.Recv{}))
+		full(0)(0, qp.PostFlush(0, r.Text("a").Remote(), verbs.IBV_FLUSH_GLOBAL))
+		_, err := qp.StartSend(ibverbs.Send{})
+		full(0)(0, err)
+
+		got, err := qp.Drain(r.Context())
+		require.NoError(t, err)
+		assert.ElementsMatch(t, rig.Count(5), rig.IDs(got))
+	})
+}
+
+func TestPreparedChainAcceptedInPart(t *testing.T) {
+	eachProvider(t, func(t *testing.T, fake *fakeverbs.Device, r *rig.Rig) {
+		qp, peer := r.RC()
+		fake.QP(qp.Number()).Limit(4, 4)
+		chain, err := qp.PrepareSend(rig.Sends(1, 2, 3)...)
+		require.NoError(t, err)
+		_, err = chain.Post()
+		require.NoError(t, err)
+		accepted, err := chain.Post()
+		require.ErrorIs(t, err, ibverbs.ErrQueueFull)
+		require.Equal(t, 1, accepted)
+
+		r.Recv(peer, rig.Recvs(rig.Count(7)...)...)
+		assert.Equal(t, []uint64{1, 2, 3, 1}, rig.IDs(r.Succeed(qp.SendCQ(), 4)))
+		accepted, err = chain.Post()
+		require.NoError(t, err)
+		assert.Equal(t, 3, accepted)
+	})
+}
+
+func TestRefusedPostIsNotQueueFull(t *testing.T) {
+	eachProvider(t, func(t *testing.T, fake *fakeverbs.Device, r *rig.Rig) {
+		qp, _ := r.RC()
+		fake.Fail("ibv_post_send", syscall.EPERM, 1)
+		_, err := qp.PostSend(rig.Sends(1, 2)...)
+		assert.ErrorIs(t, err, syscall.EPERM)
+		assert.NotErrorIs(t, err, ibverbs.ErrQueueFull)
+		assert.ErrorContains(t, err, "ibv_post_send")
+	})
+}
+
+func TestMessageWhoseRepostFailsCanBeReleasedAgain(t *testing.T) {
+	fake, r := plug(t, fakeverbs.Config{})
+	sender, receiver := r.RC()
+	ring, err := receiver.CreateRecvRing(1, 8)
+	require.NoError(t, err)
+	r.Do(sender, ibverbs.Send{})
+	message, err := ring.Next(r.Context())
+	require.NoError(t, err)
+
+	fake.Fail("ibv_post_recv", syscall.EPERM, 1)
+	require.ErrorIs(t, message.Release(), syscall.EPERM)
+	require.NoError(t, message.Release())
+	r.Do(sender, ibverbs.Send{})
+}
+
+func TestEveryStatusHasItsOwnAdvice(t *testing.T) {
+	fake, r := plug(t, fakeverbs.Config{})
+	cq := r.CQ(ibverbs.CQConfig{})
+	for status := verbs.IBV_WC_LOC_LEN_ERR; status <= verbs.IBV_WC_GENERAL_ERR; status++ {
+		fake.NewestCQ().Complete(verbs.WC{WRID: 7, Status: status})
+		var failure *ibverbs.CompletionError
+		require.ErrorAs(t, r.Collect(cq, 1)[0].Err(), &failure)
+		assert.Equal(t, ibverbs.CompletionError{ID: 7, Status: status, VendorErr: 0xf9}, *failure)
+		assert.Regexp(t, status.String()+`.*( [a-z]+){4}`, failure.Error())
+	}
+}
+
+// mlx5 removes a QP's completions from its CQs when the QP is destroyed.
+func TestClosingAQPKeepsItsUnpolledCompletions(t *testing.T) {
+	eachProvider(t, func(t *testing.T, _ *fakeverbs.Device, r *rig.Rig) {
+		cq := r.CQ(ibverbs.CQConfig{})
+		feed := r.Feed(cq)
+		feed.Deliver(1, 2)
+		r.Close(feed.Receiver)
+		assert.Equal(t, []uint64{1, 2}, rig.IDs(r.Succeed(cq, 2)))
+	})
+}
