@@ -4,6 +4,8 @@ package fakeverbs
 
 import (
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 	"testing"
 	"time"
@@ -52,7 +54,11 @@ func TestTellsDirectCallsApart(t *testing.T) {
 	}
 }
 
-func TestAnExtendedPollHoldsTheSpinlock(t *testing.T) {
+func TestReportsADirectCallThatWaitsForAnExtendedPoll(t *testing.T) {
+	// A collection, or a single P, would make this the deadlock that it reports.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	stack := newStack(t)
 	f := newFixture(t, Config{})
 	cq, err := verbs.CreateCQEx(f.context, &verbs.CQInitAttrEx{CQE: 4})
 	require.NoError(t, err)
@@ -63,10 +69,15 @@ func TestAnExtendedPollHoldsTheSpinlock(t *testing.T) {
 
 	polled := make(chan error)
 	go func() {
-		_, err := verbs.PollCQ(verbs.CQExToCQ(cq), make([]verbs.WC, 1))
+		_, err := verbs.PollCQDirect(stack, verbs.CQExToCQ(cq), make([]verbs.WC, 1))
 		polled <- err
 	}()
 	assert.Eventually(t, func() bool { return f.Stats().LockWaits == 1 }, time.Minute, time.Millisecond)
+	if ffi.HasDirect {
+		var misuse []string
+		assert.Eventually(t, func() bool { misuse = f.Misuse(); return len(misuse) > 0 }, time.Minute, time.Millisecond)
+		assert.Equal(t, []string{"direct ibv_poll_cq waits for a spinlock that Go code holds"}, misuse)
+	}
 	verbs.EndPoll(cq)
 	assert.NoError(t, <-polled)
 	assert.NoError(t, verbs.DestroyCQ(verbs.CQExToCQ(cq)))
