@@ -1,0 +1,128 @@
+// Package drain is the one implementation of arm, re-poll, wait and
+// acknowledge. It knows nothing of verbs, so that a test can run it against a
+// model device through every interleaving.
+//
+// It keeps one invariant: a waiter sleeps only after it found a queue empty
+// while the queue was armed, and any event read since it enlisted wakes it.
+package drain
+
+import (
+	"slices"
+	"sync"
+)
+
+// Channel is a set of queues whose events come from one source. T identifies
+// a queue to the caller.
+type Channel[T any] struct {
+	// mu guards the channel and its queues. It is held while arming and while
+	// reading an event, because providers advance a queue's arm sequence in
+	// both without a lock of their own.
+	mu      sync.Locker
+	members []*Queue[T]
+	cursor  int
+	// unsettled holds the members that may have work which no event will announce.
+	unsettled rota[T]
+	waiters   []*waiter[T]
+	spare     []*waiter[T]
+	failure   error
+}
+
+// NewChannel returns a channel with no queues.
+func NewChannel[T any]() *Channel[T] {
+	return &Channel[T]{mu: new(sync.Mutex)}
+}
+
+// Add makes a queue a member.
+func (c *Channel[T]) Add(owner T, device Device, solicitedOnly bool) *Queue[T] {
+	q := &Queue[T]{channel: c, owner: owner, device: device, level: armedAll}
+	if solicitedOnly {
+		q.level = armedSolicited
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.members = append(c.members, q)
+	q.stir()
+	return q
+}
+
+// Dispatch reads one event and wakes those who wait for its queue. If read
+// returns no queue, it has acknowledged the event itself.
+func (c *Channel[T]) Dispatch(read func() (*Queue[T], error)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	q, err := read()
+	if q != nil {
+		q.notified()
+	}
+	return err
+}
+
+// Fail makes every wait return err once it finds no work. The first failure stands.
+func (c *Channel[T]) Fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure != nil {
+		return
+	}
+	c.failure = err
+	for _, q := range c.members {
+		q.stir()
+	}
+	wake(c.waiters)
+}
+
+// Poll offers each member to poll in turn, until it finds work or fails. With
+// no work left on a failed channel it returns the failure.
+func (c *Channel[T]) Poll(poll Poll[T]) (bool, error) {
+	c.mu.Lock()
+	// Other callers move the cursor too, so a lap keeps its own count. Remove
+	// replaces the slice, which makes this a snapshot.
+	members, start, failure := c.members, c.cursor, c.failure
+	c.cursor++
+	c.mu.Unlock()
+	for i := range members {
+		if found, err := poll(members[(start+i)%len(members)].owner); found || err != nil {
+			if i > 0 {
+				c.mu.Lock()
+				c.cursor = start + i + 1
+				c.mu.Unlock()
+			}
+			return found, err
+		}
+	}
+	return false, failure
+}
+
+// turn returns each member in rotation, or nil if there is none.
+func (c *Channel[T]) turn() *Queue[T] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.members) == 0 {
+		return nil
+	}
+	at := c.cursor % len(c.members)
+	c.cursor = at + 1
+	return c.members[at]
+}
+
+// nextUnsettled points w at each unsettled member in rotation. It reports
+// false if there is none.
+func (c *Channel[T]) nextUnsettled(w *waiter[T]) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w.queue, w.failure = c.unsettled.rotate(), c.failure
+	return w.queue != nil
+}
+
+func (c *Channel[T]) err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failure
+}
+
+func without[E comparable](s []E, e E) []E {
+	if i := slices.Index(s, e); i >= 0 {
+		return slices.Delete(s, i, i+1)
+	}
+	return s
+}

@@ -1,0 +1,160 @@
+package drain
+
+import (
+	"slices"
+	"sync/atomic"
+)
+
+// ackBatch is how many events are acknowledged at once, since each
+// acknowledgement takes a mutex in the library.
+const ackBatch = 64
+
+// Device is the notification side of one completion queue. Its methods are
+// called with the channel's lock held.
+type Device interface {
+	// Arm asks for one event when the next completion arrives.
+	Arm(solicitedOnly bool) error
+	// Ack acknowledges events that were read.
+	Ack(events uint32)
+}
+
+// Stats counts a queue's notifications.
+type Stats struct {
+	Arms, Events, Acked, EmptyWakeups, FoundAfterArm uint64
+}
+
+// arming is what a queue was asked to announce. Each level covers those below.
+type arming uint8
+
+const (
+	unarmed arming = iota
+	armedSolicited
+	armedAll
+)
+
+// Queue is the notification state of one completion queue.
+type Queue[T any] struct {
+	channel *Channel[T]
+	owner   T
+	device  Device
+	level   arming // what a wait arms it for
+
+	// armed means that the device is armed or its event is on the way.
+	armed arming
+	// stirs counts the reasons to look at the queue again.
+	stirs      uint64
+	listed     bool // in channel.unsettled
+	prev, next *Queue[T]
+	waiters    []*waiter[T]
+	detached   bool
+	removed    bool
+
+	stats         Stats
+	foundAfterArm atomic.Uint64
+}
+
+// Stir wakes the queue's waiters for a change that no event will announce.
+func (q *Queue[T]) Stir() {
+	q.channel.mu.Lock()
+	defer q.channel.mu.Unlock()
+	q.stir()
+}
+
+// Detach settles the acknowledgements and calls destroy while no event can be
+// read. The queue is never armed again, so from now on polling it must fail
+// when it has no work.
+func (q *Queue[T]) Detach(destroy func() error) error {
+	q.channel.mu.Lock()
+	defer q.channel.mu.Unlock()
+	q.detached = true
+	q.acknowledge()
+	q.stir()
+	return destroy()
+}
+
+// Remove takes a detached queue out of its channel.
+func (q *Queue[T]) Remove() {
+	c := q.channel
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	q.removed = true
+	c.members = without(slices.Clone(c.members), q)
+	q.unlist()
+}
+
+// Stats returns the counters.
+func (q *Queue[T]) Stats() Stats {
+	q.channel.mu.Lock()
+	defer q.channel.mu.Unlock()
+	stats := q.stats
+	stats.FoundAfterArm = q.foundAfterArm.Load()
+	return stats
+}
+
+// arm makes sure that an event will follow the next completion, and notes in w
+// what the caller needs once it has polled again.
+func (q *Queue[T]) arm(w *waiter[T], level arming) error {
+	q.channel.mu.Lock()
+	defer q.channel.mu.Unlock()
+	if w.woken {
+		w.woken = false
+		q.stats.EmptyWakeups++
+	}
+	w.stirs, w.failure = q.stirs, q.channel.failure
+	if q.armed >= level || q.detached || w.failure != nil {
+		return nil
+	}
+	if err := q.device.Arm(level == armedSolicited); err != nil {
+		return err
+	}
+	q.armed = level
+	q.stats.Arms++
+	return nil
+}
+
+// settle lets the channel's waiters pass over a queue that w found armed and
+// empty, unless it was stirred since.
+func (q *Queue[T]) settle(w *waiter[T]) {
+	q.channel.mu.Lock()
+	defer q.channel.mu.Unlock()
+	if q.stirs == w.stirs {
+		q.unlist()
+	}
+}
+
+// The rest is called with the channel's lock held.
+
+func (q *Queue[T]) notified() {
+	q.armed = unarmed
+	q.stats.Events++
+	if q.detached || q.stats.Events-q.stats.Acked >= ackBatch {
+		q.acknowledge()
+	}
+	q.stir()
+}
+
+func (q *Queue[T]) acknowledge() {
+	if n := q.stats.Events - q.stats.Acked; n > 0 {
+		q.device.Ack(uint32(n))
+		q.stats.Acked += n
+	}
+}
+
+// stir wakes every waiter, not one: that one might take a single completion of
+// several and never come back.
+func (q *Queue[T]) stir() {
+	q.stirs++
+	if !q.listed && !q.removed {
+		q.listed = true
+		q.channel.unsettled.push(q)
+	}
+	wake(q.waiters)
+	wake(q.channel.waiters)
+}
+
+func (q *Queue[T]) unlist() {
+	if q.listed {
+		q.listed = false
+		q.channel.unsettled.remove(q)
+	}
+}

@@ -1,0 +1,108 @@
+package drain
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"time"
+)
+
+// Poll looks for work in one queue without blocking. It may report false only
+// if it left the queue empty. It is called with no lock held, and never again
+// in the same wait once it has reported true or failed.
+type Poll[T any] func(T) (bool, error)
+
+// Forever is the time to spin for a wait that must never arm.
+const Forever time.Duration = math.MaxInt64
+
+// spinStride is how many polls pass between looks at the clock and the context.
+const spinStride = 64
+
+// Wait blocks until poll finds work in q or fails, after spinning for the
+// given time. With everything set, a queue that was added for solicited
+// completions is armed for all of them.
+func (q *Queue[T]) Wait(ctx context.Context, spin time.Duration, everything bool, poll Poll[T]) error {
+	c := q.channel
+	if found, err := c.spin(ctx, spin, func() (bool, error) { return poll(q.owner) }); found || err != nil {
+		return err
+	}
+	level := q.level
+	if everything {
+		level = armedAll
+	}
+	w := c.enlist(&q.waiters)
+	defer c.delist(&q.waiters, w)
+	for {
+		if found, err := q.pollArmed(w, level, poll); found || err != nil {
+			return err
+		}
+		if err := w.sleep(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Wait blocks until poll finds work in some member or fails, after spinning
+// for the given time.
+func (c *Channel[T]) Wait(ctx context.Context, spin time.Duration, poll Poll[T]) error {
+	// Every member gets a turn in so many calls, even if a busy neighbour
+	// keeps the reader of events from running.
+	if q := c.turn(); q != nil {
+		if found, err := poll(q.owner); found || err != nil {
+			return err
+		}
+	}
+	if found, err := c.spin(ctx, spin, func() (bool, error) { return c.Poll(poll) }); found || err != nil {
+		return err
+	}
+	w := c.enlist(&c.waiters)
+	defer c.delist(&c.waiters, w)
+	for {
+		for c.nextUnsettled(w) {
+			if found, err := w.queue.pollArmed(w, w.queue.level, poll); found || err != nil {
+				return err
+			}
+			w.queue.settle(w)
+		}
+		if err := w.sleep(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// pollArmed finds work, or leaves the queue armed and empty. The second poll
+// catches a completion that landed before the arming and so raises no event.
+func (q *Queue[T]) pollArmed(w *waiter[T], level arming, poll Poll[T]) (bool, error) {
+	if found, err := poll(q.owner); found || err != nil {
+		return found, err
+	}
+	if err := q.arm(w, level); err != nil {
+		return false, err
+	}
+	found, err := poll(q.owner)
+	if found {
+		q.foundAfterArm.Add(1)
+	}
+	return found, err
+}
+
+func (c *Channel[T]) spin(ctx context.Context, limit time.Duration, poll func() (bool, error)) (bool, error) {
+	if limit <= 0 {
+		return false, nil
+	}
+	for start := time.Now(); time.Since(start) < limit; runtime.Gosched() {
+		failure := c.err()
+		for range spinStride {
+			if found, err := poll(); found || err != nil {
+				return found, err
+			}
+		}
+		if failure != nil {
+			return false, failure
+		}
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
