@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"math/big"
 	"strings"
 
 	"modernc.org/cc/v4"
@@ -97,11 +98,12 @@ func (u *unit) arrayLen(t *cc.ArrayType, at cc.Node) int64 {
 	if t.IsVLA() {
 		refuse(at, "a variable-length array")
 	}
-	if size := t.SizeExpression(); size != nil {
-		// Layouts come from the front end, so its arithmetic must be right.
-		if n := u.constant(size); !n.IsInt64() || n.Int64() != t.Len() {
-			refuse(at, "an array length that the C parser computes as %d instead of %s", t.Len(), n)
-		}
+	if t.SizeExpression() == nil {
+		return max(t.Len(), 0)
 	}
-	return max(t.Len(), 0)
+	n := u.constant(t.SizeExpression())
+	if n.Sign() < 0 || n.Cmp(big.NewInt(maxObjectSize)) > 0 {
+		refuse(at, "an array of length %s", n)
+	}
+	return n.Int64()
 }

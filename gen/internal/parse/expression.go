@@ -188,9 +188,10 @@ func (b *body) unary(n *cc.UnaryExpression) *model.Expr {
 	case cc.UnaryExpressionSizeofType:
 		return b.measure(model.OpSizeof, b.typ(n.TypeName.Type(), n, ""), n)
 	case cc.UnaryExpressionAlignofType:
-		if alignedAttribute(n.TypeName.Type()) <= 0 {
-			return b.measure(model.OpAlignof, b.typ(n.TypeName.Type(), n, ""), n)
+		if align := b.typeNameAlignment(n.TypeName); align != 0 {
+			return constOf(align, sizeType)
 		}
+		return b.measure(model.OpAlignof, b.typ(n.TypeName.Type(), n, ""), n)
 	}
 	refuse(n, "the expression %s", cc.NodeSource(n))
 	return nil

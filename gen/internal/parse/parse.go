@@ -2,9 +2,9 @@
 // layouts and inline bodies, with no Go names yet. It is the only stage that
 // knows the C front end.
 //
-// The front end supplies syntax, declared types and record layouts. The types
-// and values of expressions are worked out here, because it differs from gcc
-// on some, such as the type of an enumerator.
+// The front end supplies syntax and declared types. Layouts, and the types and
+// values of expressions, are worked out here, because it differs from gcc on
+// some, such as the type of an enumerator.
 package parse
 
 import (
@@ -37,7 +37,7 @@ func Load(in Input) (*model.Package, error) {
 	if err != nil {
 		return nil, err
 	}
-	macros := surveyMacros(survey, in.Headers)
+	macros := surveyMacros(survey.ast, in.Headers)
 
 	results := make([]*model.Package, len(cpus))
 	errs := make([]error, len(cpus))
@@ -45,9 +45,9 @@ func Load(in Input) (*model.Package, error) {
 	group.SetLimit(2) // each syntax tree is large
 	for i, cpu := range cpus {
 		group.Go(func() error {
-			ast, err := src.translate(cpu, macros.probes, false)
+			t, err := src.translate(cpu, macros.probes, false)
 			if err == nil {
-				results[i] = newUnit(in, cpu, macros).extract(ast)
+				results[i] = newUnit(in, cpu, macros).extract(t)
 			}
 			errs[i] = err
 			return err

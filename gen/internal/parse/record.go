@@ -11,13 +11,15 @@ import (
 // opaqueMember is the one member of a stand-in whose contents are private.
 const opaqueMember = "__opaque"
 
+// maxObjectSize keeps offsets in bits far from overflow, and types within what Go compiles.
+const maxObjectSize = 1<<31 - 1
+
 // aggregate is a struct or a union.
 type aggregate interface {
 	cc.Type
 	Tag() cc.Token
 	NumFields() int
 	FieldByIndex(int) *cc.Field
-	PackedABILayout() (size int64, align int, changed bool)
 }
 
 func tag(t interface{ Tag() cc.Token }) string {
@@ -76,12 +78,19 @@ func (u *unit) define(r *record) {
 		return
 	}
 	r.refused = attempt(func() {
-		fields := u.members(r, t, 0, false)
+		fields, l := u.members(r, t)
+		size := l.size()
+		// Without a tag, the typedef is the type.
+		if r.CName == r.Name {
+			if l.align = cmp.Or(u.typedefAlignment(r.Name), l.align); size%l.align != 0 {
+				refuse(r.at, "a typedef that is aligned to more than its size allows")
+			}
+		}
 		if len(fields) != 1 || fields[0].Name != opaqueMember {
 			r.Fields = fields
 		}
-		r.Size = model.PerCPU{u.target.CPU: t.Size()}
-		r.Align = model.PerCPU{u.target.CPU: int64(t.Align())}
+		r.Size = model.PerCPU{u.target.CPU: size}
+		r.Align = model.PerCPU{u.target.CPU: l.align}
 	})
 }
 
@@ -91,6 +100,7 @@ func (u *unit) definitionOf(r *record) aggregate {
 	for _, n := range u.ast.Scope.Nodes[tag(r.source)] {
 		if s, ok := n.(*cc.StructOrUnionSpecifier); ok && s.Case == cc.StructOrUnionSpecifierDef {
 			r.at = s
+			u.remember(s)
 			return s.Type().(aggregate)
 		}
 	}
@@ -100,44 +110,14 @@ func (u *unit) definitionOf(r *record) aggregate {
 	return r.source
 }
 
-// members lists t's members as those of r, in which t starts at the bit base.
-func (u *unit) members(r *record, t aggregate, base int64, inUnion bool) (fields []*model.Field) {
-	inUnion = inUnion || t.Kind() == cc.Union
-	for i := range t.NumFields() {
-		f := t.FieldByIndex(i)
-		at := r.at
-		if f.Declarator() != nil {
-			at = f.Declarator()
-		}
-		checkAlignment(t, f, at)
-		offset := base + 8*f.Offset() + int64(f.OffsetBits())
-		if f.Name() == "" {
-			if inner, ok := f.Type().(aggregate); ok && tag(inner) == "" && inner.Typedef() == nil {
-				fields = append(fields, u.members(r, inner, offset, inUnion)...)
-			} else if !f.IsBitfield() {
-				refuse(at, "a member that declares nothing")
-			}
-			continue
-		}
-		field := &model.Field{
-			Name: f.Name(), Type: u.typ(f.Type(), at, r.Name+"."+f.Name()),
-			BitOffset: model.PerCPU{u.target.CPU: offset}, InUnion: inUnion,
-		}
-		if f.IsBitfield() {
-			field.Bits = f.ValueBits()
-		}
-		u.needComplete(field.Type, at)
-		fields = append(fields, field)
-	}
-	return fields
-}
-
 // needComplete refuses a use of t by value unless its size is known. The front
 // end would lay out a member of incomplete type without complaint.
 func (u *unit) needComplete(t *model.Type, at cc.Node) {
 	switch t.Kind {
 	case model.KindArray:
-		u.needComplete(t.Elem, at)
+		if u.needComplete(t.Elem, at); t.Len > maxObjectSize/max(u.target.Size(t.Elem), 1) {
+			refuse(at, "an array of more than %d bytes", maxObjectSize)
+		}
 	case model.KindVoid:
 		refuse(at, "a value of type void")
 	case model.KindRecord:
@@ -148,42 +128,4 @@ func (u *unit) needComplete(t *model.Type, at cc.Node) {
 			refuse(at, "needs the layout of %s, which is incomplete", t.Name)
 		}
 	}
-}
-
-// checkAlignment refuses a member whose aligned attribute the front end did
-// not apply as gcc does: it drops the attribute under packed, and otherwise
-// lets it lower the alignment.
-func checkAlignment(parent aggregate, f *cc.Field, at cc.Node) {
-	t := f.Type()
-	want := alignedAttribute(t)
-	if want <= 0 || t.Typedef() != nil && alignedAttribute(t.Typedef().Type()) == want {
-		return
-	}
-	if f.IsBitfield() {
-		refuse(at, "an aligned attribute on a bitfield")
-	}
-	if _, _, packed := parent.PackedABILayout(); !packed {
-		want = max(want, naturalAlignment(t))
-	}
-	if f.Offset()%want != 0 || int64(parent.Align())%want != 0 {
-		refuse(at, "the aligned member %s, which the C parser would misplace", f.Name())
-	}
-}
-
-func alignedAttribute(t cc.Type) int64 {
-	if a := t.Attributes(); a != nil {
-		return a.Aligned()
-	}
-	return 0
-}
-
-func naturalAlignment(t cc.Type) int64 {
-	switch x := t.(type) {
-	case *cc.ArrayType:
-		return naturalAlignment(x.Elem())
-	case aggregate:
-		_, align, _ := x.PackedABILayout()
-		return int64(max(align, 1))
-	}
-	return max(t.Size(), 1)
 }

@@ -78,7 +78,7 @@ type sources struct {
 
 func newSources(in Input) *sources { return &sources{in: in, cache: new(cc.SourceCache)} }
 
-// Open returns a header between two pragmas that let [nesting] follow
+// Open returns a header between two pragmas that let [pragmas] follow
 // includes, whose depth the front end does not limit.
 func (s *sources) Open(name string) (fs.File, error) {
 	text, err := s.read(filepath.ToSlash(name))
@@ -119,33 +119,17 @@ func (s *sources) read(name string) ([]byte, error) {
 	return nil, fs.ErrNotExist
 }
 
-// nesting enforces the include limits for one translation.
-type nesting struct{ depth, total int }
-
-func (n *nesting) pragma(tokens []cc.Token) error {
-	for _, t := range tokens {
-		switch t.SrcStr() {
-		case "genverbs_leave":
-			n.depth--
-		case "genverbs_enter":
-			n.depth++
-			n.total++
-			if n.depth > maxIncludeDepth {
-				panic(refusal{header(t), fmt.Sprintf("includes nest deeper than the limit of %d", maxIncludeDepth)})
-			}
-			if n.total > maxIncludes {
-				panic(refusal{header(t), fmt.Sprintf("more includes than the limit of %d", maxIncludes)})
-			}
-		}
-	}
-	return nil
+// translation is the headers as one CPU sees them.
+type translation struct {
+	ast     *cc.AST
+	pragmas *pragmas
 }
 
 // translate parses and checks the headers, followed by probes, for one CPU.
-func (s *sources) translate(cpu, probes string, evalMacros bool) (ast *cc.AST, err error) {
+func (s *sources) translate(cpu, probes string, evalMacros bool) (t translation, err error) {
 	abi, err := cc.NewABI("linux", cpu)
 	if err != nil {
-		return nil, err
+		return t, err
 	}
 	var main strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(s.in.Defines)) {
@@ -153,14 +137,15 @@ func (s *sources) translate(cpu, probes string, evalMacros bool) (ast *cc.AST, e
 	}
 	for _, name := range s.in.Headers {
 		if _, err := s.read(name); errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("%s: no such header in the release or the include directories", name)
+			return t, fmt.Errorf("%s: no such header in the release or the include directories", name)
 		}
 		fmt.Fprintf(&main, "#include <%s>\n", name)
 	}
+	t.pragmas = &pragmas{changes: map[string][]packChange{}}
 	config := &cc.Config{
 		ABI: abi, ABILayout: true, UnsignedEnums: true,
 		FS: s, FSOnly: true, IncludePaths: []string{"@", "."}, SysIncludePaths: []string{"."},
-		PragmaHandler: new(nesting).pragma, ExpansionLimit: maxExpansion,
+		PragmaHandler: t.pragmas.handle, ExpansionLimit: maxExpansion,
 		EvalAllMacros: evalMacros, SourceCache: s.cache,
 		HasBuiltin: func(name string) bool { return strings.Contains(prelude, " "+name+"(") },
 	}
@@ -174,15 +159,15 @@ func (s *sources) translate(cpu, probes string, evalMacros bool) (ast *cc.AST, e
 			err = fmt.Errorf("%s: the C parser failed: %v", strings.Join(s.in.Headers, ", "), p)
 		}
 	}()
-	ast, err = cc.Translate(config, []cc.Source{
+	t.ast, err = cc.Translate(config, []cc.Source{
 		{Name: "<predefined>", Value: cpuMacros[cpu] + prelude},
 		{Name: mainFile, Value: main.String()},
 		{Name: probeFile, Value: probes + "\n"},
 	})
 	if err != nil {
-		return nil, s.explain(err)
+		return t, s.explain(err)
 	}
-	return ast, nil
+	return t, nil
 }
 
 // explain keeps the first of the front end's errors, from which the rest follow.

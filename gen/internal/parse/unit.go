@@ -16,8 +16,12 @@ type unit struct {
 	in     Input
 	macros *macroSurvey
 	target fold.Target
-	ast    *cc.AST
-	out    model.Package
+	translation
+	out model.Package
+
+	typedefs map[string]typedef
+	// bodies holds the definition of each record that has members, by first field.
+	bodies map[*cc.Field]*cc.StructOrUnionSpecifier
 
 	records     map[string]*record
 	recordNames map[*cc.Field]string // of records without a tag, by first field
@@ -34,22 +38,23 @@ type unit struct {
 func newUnit(in Input, cpu string, macros *macroSurvey) *unit {
 	return &unit{
 		in: in, macros: macros,
-		target:  fold.Target{CPU: cpu, Records: map[string]*model.Record{}},
+		target:   fold.Target{CPU: cpu, Records: map[string]*model.Record{}},
+		typedefs: map[string]typedef{}, bodies: map[*cc.Field]*cc.StructOrUnionSpecifier{},
 		records: map[string]*record{}, recordNames: map[*cc.Field]string{},
 		enums: map[*cc.Enumerator]*enum{}, enumerators: map[*cc.Enumerator]*model.Constant{},
 		definitions: map[string]*cc.FunctionDefinition{}, inlines: map[string]*inline{}, declared: map[string]bool{},
 	}
 }
 
-func (u *unit) extract(ast *cc.AST) *model.Package {
-	u.ast = ast
+func (u *unit) extract(t translation) *model.Package {
+	u.translation = t
 	u.out.Unbound = slices.Clone(u.macros.unbound)
-	for l := ast.TranslationUnit; l != nil; l = l.TranslationUnit {
+	for l := u.ast.TranslationUnit; l != nil; l = l.TranslationUnit {
 		if d := l.ExternalDeclaration; d != nil && d.FunctionDefinition != nil {
 			u.definitions[d.FunctionDefinition.Declarator.Name()] = d.FunctionDefinition
 		}
 	}
-	for l := ast.TranslationUnit; l != nil; l = l.TranslationUnit {
+	for l := u.ast.TranslationUnit; l != nil; l = l.TranslationUnit {
 		switch d := l.ExternalDeclaration; {
 		case d == nil:
 		case d.FunctionDefinition != nil:
@@ -79,6 +84,12 @@ func (u *unit) leaveOut(name string, r *refusal) {
 }
 
 func (u *unit) declaration(d *cc.Declaration) {
+	for l := d.InitDeclaratorList; l != nil; l = l.InitDeclaratorList {
+		// C lets a typedef be repeated, even in terms of itself.
+		if own := l.InitDeclarator; own.Declarator.IsTypename() && u.typedefs[own.Declarator.Name()].own == nil {
+			u.typedefs[own.Declarator.Name()] = typedef{d, own}
+		}
+	}
 	var typedef string
 	if list := d.InitDeclaratorList; list != nil {
 		if first := list.InitDeclarator.Declarator; first.IsTypename() && first.Pointer == nil && first.DirectDeclarator.Case == cc.DirectDeclaratorIdent {
@@ -107,6 +118,7 @@ func (u *unit) specifier(s *cc.TypeSpecifier, whole cc.Node, typedef string) {
 	if r == nil {
 		return
 	}
+	u.remember(r)
 	for l := r.StructDeclarationList; l != nil; l = l.StructDeclarationList {
 		for q := l.StructDeclaration.SpecifierQualifierList; q != nil; q = q.SpecifierQualifierList {
 			u.specifier(q.TypeSpecifier, l.StructDeclaration, "")

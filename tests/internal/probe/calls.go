@@ -2,6 +2,7 @@ package probe
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"reflect"
@@ -13,7 +14,8 @@ import (
 )
 
 // checkCalls runs every function from C and from Go in the same random worlds.
-func checkCalls(m *model.Model, packages []Package, seed uint64, report *Report) error {
+func checkCalls(request Request, packages []Package, report *Report) error {
+	m := request.Model
 	fake, err := loadFake(listCallees(m))
 	if err != nil {
 		return err
@@ -38,7 +40,7 @@ func checkCalls(m *model.Model, packages []Package, seed uint64, report *Report)
 					form{name: name + " with a nil stack", fn: reflect.ValueOf(packages[i].Values[name]), stack: []reflect.Value{reflect.ValueOf((*ffi.Stack)(nil))}, direct: true})
 				report.Counts["direct forms"]++
 			}
-			if err := s.check(seed, report); err != nil {
+			if err := s.check(request, report); err != nil {
 				report.fail(f.Name, "%v", err)
 			}
 			report.Counts[string(f.Linkage)+" functions"]++
@@ -66,8 +68,8 @@ type subject struct {
 	seen map[string]bool
 }
 
-func (s *subject) check(seed uint64, report *Report) error {
-	f := s.function
+func (s *subject) check(request Request, report *Report) error {
+	f, seed := s.function, request.Seed
 	if !canDrive(f) {
 		return fmt.Errorf("takes or returns something that does not fit in a word, which this test cannot pass")
 	}
@@ -79,7 +81,7 @@ func (s *subject) check(seed uint64, report *Report) error {
 	if f.Linkage != model.Exported {
 		trials += 80
 	}
-	for i := range trials {
+	for i := range min(trials, cmp.Or(request.MaxTrials, trials)) {
 		w := &world{
 			fake: s.fake, types: s.types, reach: s.reach, rng: rng, objects: map[string][]uint64{},
 			nilSlots: rng.IntN(6) == 0, small: f.ResultLength != "", cases: map[string]bool{},

@@ -29,7 +29,9 @@ type Request struct {
 	// Calls asks for the differential test; the library that [FakeSources]
 	// describes must then be loadable under every name that the packages use.
 	Calls bool
-	Seed  uint64
+	// MaxTrials, if set, bounds the calls of each function.
+	MaxTrials int
+	Seed      uint64
 }
 
 // Report is the program's standard output, as JSON.
@@ -64,7 +66,7 @@ func Main(packages ...Package) {
 		}
 	}
 	if request.Calls {
-		if err := checkCalls(request.Model, packages, request.Seed, report); err != nil {
+		if err := checkCalls(request, packages, report); err != nil {
 			log.Fatal(err)
 		}
 	}
