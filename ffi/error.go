@@ -39,7 +39,7 @@ func (e *Error) Unwrap() error { return e.Errno }
 // defers to errno when the call set one.
 func StatusError(fn string, status int, errno syscall.Errno) error {
 	if status == -1 && errno != 0 {
-		return &Error{Func: fn, Errno: errno}
+		return ErrnoError(fn, errno)
 	}
 	return &Error{Func: fn, Errno: syscall.Errno(max(status, -status))}
 }
@@ -49,7 +49,7 @@ func ErrnoError(fn string, errno syscall.Errno) error {
 	if errno == 0 {
 		return &Error{Func: fn, Errno: syscall.EIO, detail: "failed without setting errno"}
 	}
-	return &Error{Func: fn, Errno: errno}
+	return &Error{Func: fn, Errno: positive(errno)}
 }
 
 // CodeError is the failure of a function whose result is not an errno.
@@ -57,7 +57,14 @@ func CodeError(fn string, code int, errno syscall.Errno) error {
 	if errno == 0 {
 		return &Error{Func: fn, Errno: syscall.EIO, Code: code, detail: fmt.Sprintf("returned %d without setting errno", code)}
 	}
-	return &Error{Func: fn, Errno: errno, Code: code}
+	return &Error{Func: fn, Errno: positive(errno), Code: code}
+}
+
+// positive mends an errno that was copied from a provider's negative status, as
+// librdmacm's inline functions do.
+func positive(errno syscall.Errno) syscall.Errno {
+	n := int32(errno)
+	return syscall.Errno(max(n, -n))
 }
 
 // SlotError says that fn would have called through a nil function pointer.

@@ -11,6 +11,7 @@ import (
 
 func TestErrorConventions(t *testing.T) {
 	const busy, stale = syscall.EBUSY, syscall.EAGAIN
+	negative := -int32(busy)
 	for name, c := range map[string]struct {
 		err   error
 		errno syscall.Errno
@@ -22,6 +23,7 @@ func TestErrorConventions(t *testing.T) {
 		"-1 with errno":    {StatusError("f", -1, busy), busy, 0, busy.Error()},
 		"-1 without errno": {StatusError("f", -1, 0), 1, 0, syscall.Errno(1).Error()},
 		"errno":            {ErrnoError("f", busy), busy, 0, busy.Error()},
+		"negative errno":   {ErrnoError("f", syscall.Errno(negative)), busy, 0, busy.Error()},
 		"no errno":         {ErrnoError("f", 0), syscall.EIO, 0, "failed without setting errno"},
 		"code with errno":  {CodeError("f", -3, busy), busy, -3, "returned -3: " + busy.Error()},
 		"code alone":       {CodeError("f", -3, 0), syscall.EIO, -3, "returned -3 without setting errno"},
