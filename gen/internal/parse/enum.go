@@ -42,8 +42,8 @@ func (u *unit) defineEnum(s *cc.EnumSpecifier, whole cc.Node, typedef string) {
 	u.enumOrder = append(u.enumOrder, e)
 	e.refused = attempt(func() {
 		u.enumerate(e, t)
-		if e.Size != t.Size() || hasPackedAttribute(s, whole) {
-			refuse(s, "an enum whose size the C parser would get wrong")
+		if s.EnumTypeSpecifier != nil || hasSizeAttribute(s, whole) {
+			refuse(s, "an enum whose size is set by an attribute or an underlying type")
 		}
 	})
 }
@@ -91,16 +91,16 @@ func (u *unit) enumerate(e *enum, t *cc.EnumType) {
 
 func (u *unit) fits(n *big.Int, t *model.Type) bool { return u.target.Wrap(n, t).Cmp(n) == 0 }
 
-// hasPackedAttribute looks at the tokens, as the front end ignores packed on
+// hasSizeAttribute looks at the tokens, as the front end ignores packed on
 // an enum. They are costly to list, so it first checks for any attribute.
-func hasPackedAttribute(s *cc.EnumSpecifier, whole cc.Node) bool {
+func hasSizeAttribute(s *cc.EnumSpecifier, whole cc.Node) bool {
 	if d, ok := whole.(*cc.Declaration); ok && d.AttributeSpecifierList == nil && d.InitDeclaratorList == nil &&
 		d.DeclarationSpecifiers.DeclarationSpecifiers == nil && d.DeclarationSpecifiers.AttributeSpecifierList == nil &&
 		s.Token3.Seq()-s.Token.Seq() <= 2 {
 		return false
 	}
 	return slices.ContainsFunc(cc.NodeTokens(whole), func(t cc.Token) bool {
-		return t.SrcStr() == "packed" || t.SrcStr() == "__packed__"
+		return slices.Contains([]string{"packed", "__packed__", "__mode__"}, t.SrcStr())
 	})
 }
 

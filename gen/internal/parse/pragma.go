@@ -14,12 +14,17 @@ import (
 // pack, whose state the front end keeps to itself.
 type pragmas struct {
 	includes int
-	// entered holds the packing at the start of each header that is being read.
-	entered []int64
+	// entered holds the headers that are being read, outermost first.
+	entered []entry
 	pack    int64
 	pushed  []int64
 	// changes holds each header's changes of packing, in order.
 	changes map[string][]packChange
+}
+
+type entry struct {
+	header string
+	pack   int64
 }
 
 type packChange struct {
@@ -36,7 +41,7 @@ func (p *pragmas) handle(tokens []cc.Token) error {
 	}
 	switch first := tokens[0]; first.SrcStr() {
 	case "genverbs_enter":
-		p.includes, p.entered = p.includes+1, append(p.entered, p.pack)
+		p.includes, p.entered = p.includes+1, append(p.entered, entry{header(first), p.pack})
 		if len(p.entered) > maxIncludeDepth {
 			panic(refusal{header(first), fmt.Sprintf("includes nest deeper than the limit of %d", maxIncludeDepth)})
 		}
@@ -48,12 +53,15 @@ func (p *pragmas) handle(tokens []cc.Token) error {
 		}
 	case "genverbs_leave":
 		if last := len(p.entered) - 1; last >= 0 {
-			if p.entered[last] != p.pack {
+			if p.entered[last].pack != p.pack {
 				panic(refusal{header(first), "a #pragma pack is still in force at the end of the header"})
 			}
 			p.entered = p.entered[:last]
 		}
 	case "pack":
+		if last := len(p.entered) - 1; last >= 0 && p.entered[last].header != header(first) {
+			panic(refusal{p.entered[last].header, "packs by _Pragma, whose place the C parser does not keep; only #pragma pack can be followed"})
+		}
 		p.setPack(tokens)
 	case "scalar_storage_order", "ms_struct":
 		refuse(first, "#pragma %s, which changes a type's representation", first.SrcStr())
@@ -84,12 +92,9 @@ func (p *pragmas) setPack(tokens []cc.Token) {
 
 // packAt returns the packing in force at a node, or 0.
 func (p *pragmas) packAt(n cc.Node) (pack int64) {
-	changes := p.changes[header(n)]
-	for _, c := range changes {
+	for _, c := range p.changes[header(n)] {
 		if c.line < n.Position().Line {
 			pack = c.pack
-		} else if c.line == n.Position().Line {
-			refuse(n, "a _Pragma that packs on the line of a struct or union")
 		}
 	}
 	return pack

@@ -21,6 +21,8 @@ const (
 	maxHeaderSize   = 8 << 20
 	maxIncludeDepth = 64
 	maxIncludes     = 20_000
+	maxTokens       = 500_000
+	maxMacros       = 20_000
 	// maxExpansion counts the tokens that macro expansion may process.
 	maxExpansion = 20_000_000
 )
@@ -70,23 +72,29 @@ type sources struct {
 	in    Input
 	cache *cc.SourceCache
 
-	mu sync.Mutex
+	mu     sync.Mutex
+	budget budget
 	// failure is why a header that exists could not be read. The front end
 	// would only say that it was not found.
 	failure error
 }
 
-func newSources(in Input) *sources { return &sources{in: in, cache: new(cc.SourceCache)} }
+func newSources(in Input) *sources {
+	return &sources{in: in, cache: new(cc.SourceCache), budget: budget{counted: map[string]bool{}}}
+}
 
 // Open returns a header between two pragmas that let [pragmas] follow
 // includes, whose depth the front end does not limit.
 func (s *sources) Open(name string) (fs.File, error) {
 	text, err := s.read(filepath.ToSlash(name))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		err = s.budget.spend(filepath.ToSlash(name), text)
+	}
 	if err != nil {
-		if !errors.Is(err, fs.ErrNotExist) {
-			s.mu.Lock()
+		if !errors.Is(err, fs.ErrNotExist) && s.failure == nil {
 			s.failure = err
-			s.mu.Unlock()
 		}
 		return nil, err
 	}

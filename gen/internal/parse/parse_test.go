@@ -1,0 +1,158 @@
+package parse
+
+import (
+	"io/fs"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/genverbs/verbs/gen/model"
+	"github.com/genverbs/verbs/headers"
+)
+
+// loadFiles binds x.h.
+func loadFiles(files map[string]string) (*model.Package, error) {
+	tree := fstest.MapFS{}
+	for name, text := range files {
+		tree[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	return Load(Input{Sources: []fs.FS{headers.StandIns(), tree}, Headers: []string{"x.h"}, Library: func(string) string { return "libx.so" }})
+}
+
+func load(t *testing.T, header string) *model.Package {
+	t.Helper()
+	p, err := loadFiles(map[string]string{"x.h": header})
+	require.NoError(t, err)
+	return p
+}
+
+// In each case the construct is on line 3, and the name to be listed is x.
+func TestWhatCannotBeBoundIsListedWithItsLine(t *testing.T) {
+	inline := func(line string) string {
+		return "static inline int x(int a, int *p)\n{\n" + line + "\nreturn a;\n}"
+	}
+	member := func(line string) string { return "struct never; struct x {\nint a;\n" + line + "\n};" }
+	for _, c := range []struct{ header, reason string }{
+		{inline(`__asm__ volatile("nop");`), "inline assembly"},
+		{inline(`static int calls;`), "the static or extern local calls"},
+		{inline(`a = a ?: 1;`), "a conditional with no middle operand"},
+		{inline(`a = 1.5 * a;`), "the expression 1.5"},
+		{inline(`a = _Generic(a, int: 1, default: 0);`), "the expression _Generic"},
+		{inline(`a = __builtin_popcount(a);`), "a call of __builtin_popcount, which no header declares"},
+		{inline(`a = x(a - 1, p);`), "a recursive call of x"},
+		{inline(`a <<= 32;`), "a shift by 32 bits"},
+		{inline(`a /= 0;`), "a division by zero"},
+		{inline(`int vla[a];`), "a variable-length array"},
+		{inline(`struct local { int b; } l;`), "a struct or union defined inside a function"},
+		{inline(`switch (a) { case 0: a--; case 1 ... 5: a++; }`), "a case label that is a range"},
+		{inline(`void *to = &&end; end: ;`), "the expression &&end"},
+		{"extern int _global;" + inline(`a = _global;`), "a use of _global"},
+		{"int _log(const char *, ...);" + inline(`_log("", a);`), "a call whose arguments have no declared types"},
+
+		{member(`struct never b;`), "needs the layout of never, which is incomplete"},
+		{member(`struct never b[2];`), "needs the layout of never, which is incomplete"},
+		{member(`long double b;`), "the type long double, which Go lacks"},
+		{member(`__int128 b;`), "which Go lacks"},
+		{member(`int b __attribute__((vector_size(16)));`), "the attribute vector_size"},
+		{member(`int b __attribute__((mode(QI)));`), "the attribute mode"},
+		{member(`int * __attribute__((aligned(16))) b;`), "attribute after a *"},
+		{member(`int b __attribute__((aligned(3)));`), "the alignment 3"},
+		{member(`char b : 9;`), "a bitfield of 9 bits"},
+		{member(`char b[1UL << 40];`), "an array of length"},
+		{member(`long b[1 << 20][1 << 20];`), "an array of more than"},
+		{member(`int b, c; struct never;`), "a member that declares nothing"},
+
+		{"\n\nint x(const char *, ...);", "a variadic function"},
+		{"\n\ndouble x(void);", "passes float64 by value"},
+		{"struct s { int a; };\n\nvoid x(struct s);", "passes s by value"},
+		{"\n\nint x(void) __asm__(\"y\");", "a function with an assembler name"},
+		{"\n\nextern int x;", "a variable"},
+		{"\n\n#define x(a) ((a) + 1)", "a function-like macro"},
+		{"\n\n#define x 1.5", "not an integer or string constant"},
+		{"\n\n#define x (1 << 40)", "not an integer or string constant"},
+		{"\n\nenum x { A } __attribute__((packed));", "an enum whose size is set by an attribute"},
+		{"\n\nenum x : char { A };", "an enum whose size is set by an attribute or an underlying type"},
+		{"\n\ntypedef struct { int a; } x __attribute__((aligned(16)));", "aligned to more than its size allows"},
+	} {
+		p, err := loadFiles(map[string]string{"x.h": c.header})
+		if assert.NoError(t, err, c.header) && assert.Len(t, p.Unbound, 1, c.header) {
+			assert.Equal(t, "x at x.h:3", p.Unbound[0].Name+" at "+p.Unbound[0].Position, c.header)
+			assert.Contains(t, p.Unbound[0].Reason, c.reason, c.header)
+			assert.Nil(t, p.Function("x"), c.header)
+		}
+	}
+}
+
+func TestARefusalSparesTheRest(t *testing.T) {
+	p := load(t, `struct bad { long double a; };
+		struct outer { struct bad b; };
+		struct fine { struct bad *b; };
+		static inline int reads(struct outer *o) { return sizeof(*o); }
+		int passes(struct outer *o);`)
+	var names []string
+	for _, u := range p.Unbound {
+		names = append(names, u.Name)
+	}
+	assert.ElementsMatch(t, []string{"bad", "outer", "reads"}, names)
+	assert.Nil(t, p.Record("outer").Size)
+	assert.NotNil(t, p.Record("fine").Size)
+	assert.NotNil(t, p.Function("passes"))
+}
+
+func TestBrokenHeadersGiveOneMessage(t *testing.T) {
+	for header, want := range map[string]string{
+		"int a;\nint b(;\nint c(;":                    "x.h:2:",
+		"\n#include <absent.h>":                       "x.h:2:",
+		"\n#error no":                                 "x.h:2:",
+		"\ufeff\r\n\r\nunknown_t f(void);\r\n":        "x.h:3:",
+		"#include \"../outside.h\"":                   "include file not found",
+		"\n#pragma pack(pop)":                         "x.h:2: cannot follow #pragma pack(pop)",
+		"\n#pragma pack(push, name, 2)":               "x.h:2: cannot follow",
+		`_Pragma("pack(1)")`:                          "x.h: packs by _Pragma",
+		"#pragma pack(1)":                             "x.h: a #pragma pack is still in force",
+		"\n#pragma scalar_storage_order big-endian":   "x.h:2: #pragma scalar_storage_order",
+		"#ifdef __aarch64__\nint only(void);\n#endif": "x.h:2: only is declared differently on amd64 and arm64",
+	} {
+		_, err := loadFiles(map[string]string{"x.h": header})
+		if assert.ErrorContains(t, err, want, header) {
+			assert.NotContains(t, err.Error(), "\n")
+		}
+	}
+	_, err := loadFiles(nil)
+	assert.ErrorContains(t, err, "x.h: no such header")
+}
+
+func TestConstantsHaveCsTypesAndValues(t *testing.T) {
+	p := load(t, `#include <pthread.h>
+		enum wide { SMALL = 1, LARGE = 1UL << 63 };
+		#define DECIMAL 4294967295
+		#define HEX 0xffffffff
+		#define WRAPS (0u - 1)
+		#define COMPARES (-1 < 1u)
+		#define PROMOTES (-SMALL)
+		#define TEXT "a" "b"
+		#define HIGH '\xff'
+		#define MUTEX sizeof(pthread_mutex_t)`)
+	for name, want := range map[string]string{
+		"SMALL": "int32 1", "LARGE": "uint64 9223372036854775808", "DECIMAL": "int64 4294967295", "HEX": "uint32 4294967295",
+		"WRAPS": "uint32 4294967295", "COMPARES": "int32 0", "PROMOTES": "int32 -1", "TEXT": "[3]char ab",
+	} {
+		assert.Equal(t, want, p.Constant(name).Type.String()+" "+p.Constant(name).Value, name)
+	}
+	assert.Equal(t, map[string]string{"amd64": "-1", "arm64": "255", "ppc64le": "255", "riscv64": "255"}, p.Constant("HIGH").Values)
+	assert.Equal(t, map[string]string{"amd64": "40", "arm64": "48", "ppc64le": "40", "riscv64": "40"}, p.Constant("MUTEX").Values)
+}
+
+func TestAMacroHidesTheFunctionThatItShadows(t *testing.T) {
+	p := load(t, `struct ops { int (*get)(struct ops *, long); };
+		int get(struct ops *o, int n);
+		static inline int _get(struct ops *o, long wide) { return o->get ? o->get(o, wide) : get(o, wide); }
+		#define get(a, b) _get(a, b)`)
+	f := p.Function("get")
+	assert.Equal(t, model.Macro, f.Linkage)
+	assert.Equal(t, "wide int64", f.Params[1].Name+" "+f.Params[1].Type.String())
+	assert.Equal(t, []string{"ops.get"}, f.Slots)
+	assert.Len(t, p.Functions, 2)
+}
