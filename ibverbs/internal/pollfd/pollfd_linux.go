@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -56,7 +57,13 @@ func (w *Watcher) run(conn syscall.RawConn, read func() error) error {
 	var failure error
 	// The netpoller reports edges, so it may be left to wait only when the
 	// descriptor has nothing more.
+	started := false
 	err := conn.Read(func(fd uintptr) bool {
+		if !started {
+			if started = true; !readable(fd) {
+				return false
+			}
+		}
 		for !w.stopping.Load() {
 			if err := read(); err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
 				failure = err
@@ -71,11 +78,13 @@ func (w *Watcher) run(conn syscall.RawConn, read func() error) error {
 	return errors.Join(failure, err)
 }
 
-// readable errs towards true, which costs only a read.
+// readable errs towards true, which costs only a read. The call cannot block,
+// and unlike unix.Poll never makes the runtime start a thread.
 func readable(fd uintptr) bool {
 	fds := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-	_, err := unix.Poll(fds[:], 0)
-	return err != nil || fds[0].Revents&unix.POLLIN != 0
+	var now unix.Timespec
+	_, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return errno != 0 || fds[0].Revents&unix.POLLIN != 0
 }
 
 // Stop ends the watch, waits for a read in progress, and leaves the descriptor

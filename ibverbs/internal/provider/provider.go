@@ -48,6 +48,11 @@ func (p Provider) Sleepless() Verbs { return sleepless[p.Name] }
 // FaultyExtendedPoll reports whether extended polling may repeat or lose entries.
 func (p Provider) FaultyExtendedPoll() bool { return p.Name == "rxe" && p.Release < 59 }
 
+// FlushesLazily reports whether a receive that is posted on a failed QP may stay
+// there until the QP is moved to the error state once more. Providers whose
+// receive queue has no doorbell do that, and an unknown one might.
+func (p Provider) FlushesLazily() bool { return p.Sleepless() != All }
+
 // LacksFlush reports whether the library's extended QP ends before the flush slot.
 func (p Provider) LacksFlush() bool { return p.Release != 0 && p.Release < 45 }
 

@@ -1,0 +1,112 @@
+package cm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs"
+)
+
+// Config describes one end of a connection. The zero value gives it a
+// protection domain, a completion queue and a queue pair of its own.
+type Config struct {
+	// PD, if set, is used in place of a new domain, so that connections can
+	// share memory, CQs and an SRQ. Its device must be the one that the
+	// connection's address leads to. It stays the caller's to close.
+	PD *ibverbs.PD
+	// QP sizes the queue pair, which is always RC. Its CQs and SRQ, if set,
+	// need PD and stay the caller's. The address decides the port, the GID and
+	// the partition.
+	QP ibverbs.QPConfig
+	// CQ describes the queue that is made if QP.SendCQ is nil. The default size
+	// holds a completion for everything that can be posted.
+	CQ ibverbs.CQConfig
+
+	// These mean what they do in [ibverbs.ConnectConfig], with the same
+	// defaults. They govern this end's sends, whatever the peer proposes.
+	Timeout    time.Duration
+	Retries    int
+	RNRRetries int
+	RNRDelay   time.Duration
+}
+
+// check refuses what is wrong on any device, and returns the QP's timers.
+func (c *Config) check() (verbs.QPAttr, error) {
+	var problem string
+	switch {
+	case c.QP.Type != 0 && c.QP.Type != verbs.IBV_QPT_RC:
+		problem = fmt.Sprintf("QP.Type is %v, and a connection is RC", c.QP.Type)
+	case c.QP.Port != 0 || c.QP.GIDIndex != nil || c.QP.PKeyIndex != 0:
+		problem = "QP sets a port, GID or partition, which the address decides"
+	case c.PD == nil && (c.QP.SendCQ != nil || c.QP.RecvCQ != nil || c.QP.SRQ != nil || c.CQ.Channel != nil):
+		problem = "a shared CQ, channel or SRQ needs a PD of the same device"
+	default:
+		return hooks.Timing(c.Timeout, c.Retries, c.RNRRetries, c.RNRDelay)
+	}
+	return verbs.QPAttr{}, fmt.Errorf("%w: %s", ibverbs.ErrInvalid, problem)
+}
+
+// queues is a connection's queue pair and all else that was made for it.
+type queues struct {
+	qp             *ibverbs.QP
+	sharedReceives bool
+	owned          []io.Closer // in the order made
+}
+
+func (c *Config) createQueues(device *ibverbs.Device, port uint8) (q queues, err error) {
+	defer func() {
+		if err != nil {
+			q, err = queues{}, errors.Join(err, q.close())
+		}
+	}()
+	pd := c.PD
+	if pd == nil {
+		if pd, err = device.AllocPD(); err != nil {
+			return q, err
+		}
+		q.owned = append(q.owned, pd)
+	} else if name := pd.Device().Name(); name != device.Name() {
+		return q, fmt.Errorf("%w: the PD is on %s, and the address leads to %s", ibverbs.ErrInvalid, name, device.Name())
+	}
+
+	config := c.QP
+	config.Port, q.sharedReceives = port, config.SRQ != nil
+	if config.SendCQ == nil {
+		cq := c.CQ
+		cq.Size = cmp.Or(cq.Size, min(completions(config), int(device.Attr().OrigAttr.MaxCQE)))
+		if config.SendCQ, err = pd.Device().CreateCQ(cq); err != nil {
+			return q, err
+		}
+		q.owned = append(q.owned, config.SendCQ)
+	}
+	if q.qp, err = pd.CreateQP(config); err != nil {
+		return q, err
+	}
+	q.owned = append(q.owned, q.qp)
+	return q, nil
+}
+
+// completions bounds what a queue pair can put in its CQ at once.
+func completions(config ibverbs.QPConfig) int {
+	const defaultDepth = 64
+	sends, receives := cmp.Or(config.SendDepth, defaultDepth), cmp.Or(config.RecvDepth, defaultDepth)
+	if config.SRQ != nil {
+		receives = config.SRQ.Depth()
+	}
+	// Providers round a depth up to a power of two. A bad one is left for
+	// CreateQP to name.
+	return 2 * (max(sends, 0) + max(receives, 0) + 2)
+}
+
+func (q queues) close() error {
+	var err error
+	for _, object := range slices.Backward(q.owned) {
+		err = errors.Join(err, object.Close())
+	}
+	return err
+}

@@ -1,0 +1,66 @@
+package cm
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/genverbs/verbs/ext/rdmacm"
+)
+
+// Request is a peer's wish to connect. Answer it once, with Open or Reject.
+// Until then it counts against the listener's backlog.
+type Request struct {
+	listener *Listener
+	conn     *Conn
+	err      error // why it cannot be opened; such a request is never handed out
+}
+
+// LocalAddr returns the address that the peer dialled.
+func (r *Request) LocalAddr() netip.AddrPort { return r.conn.local }
+
+// RemoteAddr returns the peer's address.
+func (r *Request) RemoteAddr() netip.AddrPort { return r.conn.remote }
+
+// PrivateData returns what the peer gave to [Conn.Establish]. InfiniBand and
+// RoCE pad it with zeros.
+func (r *Request) PrivateData() []byte { return r.conn.PrivateData() }
+
+// DeviceName returns the device that the request came in on, which is where a
+// [Config.PD] for it must be.
+func (r *Request) DeviceName() string { return r.conn.lease.safe.Name() }
+
+// Open makes the queues of a connection. The peer hears nothing until
+// [Conn.Establish] accepts it or [Conn.Close] rejects it. If Open fails, the
+// request is rejected.
+func (r *Request) Open(config Config) (*Conn, error) {
+	if err := r.listener.claim(r.conn); err != nil {
+		return nil, opError("accept", r.conn.remote, err)
+	}
+	defer r.listener.settle(r.conn)
+	if err := r.conn.open(&config); err != nil {
+		_ = r.conn.Close()
+		return nil, opError("accept", r.conn.remote, err)
+	}
+	return r.conn, nil
+}
+
+// Reject turns the peer away, with a reason of up to 148 bytes that it finds in
+// its [RejectError]. A longer reason leaves the request unanswered.
+func (r *Request) Reject(reason []byte) error {
+	err := checkData(reason, maxRejectData)
+	if err == nil {
+		err = r.listener.claim(r.conn)
+	}
+	if err == nil {
+		defer r.listener.settle(r.conn)
+		err = abandoned(r.conn.id.do(func(raw *rdmacm.CMID) error { return rdmacm.Reject(raw, reason) }))
+		if lost(err) {
+			err = nil // there is nobody to tell
+		}
+		err = errors.Join(err, r.conn.Close())
+	}
+	if err != nil {
+		return opError("reject", r.conn.remote, err)
+	}
+	return nil
+}

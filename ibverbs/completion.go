@@ -1,0 +1,132 @@
+package ibverbs
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ffi"
+)
+
+// Completion is the outcome of one request. A device defines only the ID, the
+// QP and the status of one that failed, so the other methods then return zero.
+type Completion struct {
+	// The layout is that of verbs.WC, so that providers fill the caller's buffer.
+	id        uint64
+	status    verbs.WCStatus
+	opcode    verbs.WCOpcode
+	vendorErr uint32 // or a timestamp's low half
+	length    uint32
+	imm       uint32 // big-endian, or an invalidated key in host order
+	qpn       uint32
+	sourceQPN uint32
+	flags     verbs.WCFlags
+	stampMid  uint16 // in place of the P_Key index, which extended CQs lack
+	sourceLID uint16
+	level     uint8
+	pathBits  uint8
+	stampTop  uint16 // in place of padding
+}
+
+var _ [unsafe.Sizeof(verbs.WC{})]byte = [unsafe.Sizeof(Completion{})]byte{}
+
+// withTimestamp is a flag that no provider sets.
+const withTimestamp verbs.WCFlags = 1 << 30
+
+func asWCs(buf []Completion) []verbs.WC { return *(*[]verbs.WC)(unsafe.Pointer(&buf)) }
+
+// ID returns the ID that the request was posted with.
+func (c Completion) ID() uint64 { return c.id }
+
+// QPN returns the [QP.Number] of the request's QP.
+func (c Completion) QPN() uint32 { return c.qpn }
+
+// Status returns the device's verdict.
+func (c Completion) Status() verbs.WCStatus { return c.status }
+
+// Err returns nil if the request succeeded, and otherwise a [*CompletionError].
+func (c Completion) Err() error {
+	if c.status == verbs.IBV_WC_SUCCESS {
+		return nil
+	}
+	return &CompletionError{ID: c.id, QPN: c.qpn, Status: c.status, VendorErr: c.vendorErr}
+}
+
+// Opcode returns the kind of operation, or false if it failed.
+func (c Completion) Opcode() (verbs.WCOpcode, bool) {
+	if c.status != verbs.IBV_WC_SUCCESS {
+		return 0, false
+	}
+	return c.opcode, true
+}
+
+// IsRecv reports whether a receive succeeded. Tell failed receives from failed sends by their IDs.
+func (c Completion) IsRecv() bool {
+	return c.status == verbs.IBV_WC_SUCCESS && c.opcode&verbs.IBV_WC_RECV != 0
+}
+
+// Len returns the bytes that a receive, a read or an atomic moved. For a
+// datagram it includes [GRHSize].
+func (c Completion) Len() int {
+	if c.status != verbs.IBV_WC_SUCCESS {
+		return 0
+	}
+	return int(c.length)
+}
+
+// Imm returns the immediate value that came with a message, in host order.
+func (c Completion) Imm() (uint32, bool) {
+	if !c.IsRecv() || c.flags&verbs.IBV_WC_WITH_IMM == 0 {
+		return 0, false
+	}
+	return ffi.BE32(c.imm).Host(), true
+}
+
+// Invalidated returns the key that a message revoked.
+func (c Completion) Invalidated() (uint32, bool) {
+	if !c.IsRecv() || c.flags&verbs.IBV_WC_WITH_INV == 0 {
+		return 0, false
+	}
+	return c.imm, true
+}
+
+// SourceQPN returns the number of the QP that sent a datagram.
+func (c Completion) SourceQPN() uint32 {
+	if !c.IsRecv() {
+		return 0
+	}
+	return c.sourceQPN
+}
+
+// SourceLID returns the LID of the InfiniBand port that sent a datagram.
+func (c Completion) SourceLID() uint16 {
+	if !c.IsRecv() {
+		return 0
+	}
+	return c.sourceLID
+}
+
+// HasGRH reports whether the first [GRHSize] bytes of a datagram's buffer hold a routing header.
+func (c Completion) HasGRH() bool { return c.IsRecv() && c.flags&verbs.IBV_WC_GRH != 0 }
+
+// Timestamp returns when the request completed, in ticks of the device's
+// clock, if its CQ was created with [CQConfig.Timestamps].
+func (c Completion) Timestamp() (uint64, bool) {
+	if c.status != verbs.IBV_WC_SUCCESS || c.flags&withTimestamp == 0 {
+		return 0, false
+	}
+	return uint64(c.stampTop)<<48 | uint64(c.stampMid)<<32 | uint64(c.vendorErr), true
+}
+
+func (c *Completion) setTimestamp(ticks uint64) {
+	c.flags |= withTimestamp
+	c.stampTop, c.stampMid, c.vendorErr = uint16(ticks>>48), uint16(ticks>>32), uint32(ticks)
+}
+
+// String describes the completion for a log.
+func (c Completion) String() string {
+	if c.status != verbs.IBV_WC_SUCCESS {
+		return fmt.Sprintf("request %d on QP %#x: %v", c.id, c.qpn, c.status)
+	}
+	return fmt.Sprintf("request %d on QP %#x: %v, %d bytes", c.id, c.qpn, c.opcode, c.length)
+}

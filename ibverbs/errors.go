@@ -1,0 +1,44 @@
+package ibverbs
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Errors to test for with [errors.Is].
+var (
+	// ErrClosed means that the object, or one that it depends on, was closed.
+	ErrClosed = errors.New("use of closed RDMA object")
+	// ErrNoDevice means that the host has no such device.
+	ErrNoDevice = errors.New("no RDMA device")
+	// ErrDeviceFailed means that the device failed or was removed. All that is left to do is to close it.
+	ErrDeviceFailed = errors.New("RDMA device failed or was removed")
+	// ErrOverrun means that a CQ had no room for a completion, and lost it.
+	ErrOverrun = errors.New("completion queue overrun")
+	// ErrQueueFull means that a work queue has no room until completions are taken.
+	ErrQueueFull = errors.New("work queue is full")
+	// ErrFlushed marks a request that was discarded because its QP had already failed.
+	ErrFlushed = errors.New("request flushed")
+	// ErrInvalid means that an argument was refused before it reached the device.
+	ErrInvalid = errors.New("invalid argument")
+	// ErrRange means that a request reaches outside its local or remote region.
+	ErrRange = errors.New("outside the memory region")
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// inRange checks a setting. A limit of zero is one that the device does not report.
+func inRange[L int | int32 | uint32](name string, value int, limit L) error {
+	const largest = 1<<31 - 1
+	switch {
+	case value < 0:
+		return invalid("%s is %d", name, value)
+	case limit > 0 && int64(value) > int64(limit):
+		return invalid("%s is %d, and the most is %d", name, value, limit)
+	case value > largest:
+		return invalid("%s is %d, and the most is %d", name, value, largest)
+	}
+	return nil
+}

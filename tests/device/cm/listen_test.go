@@ -1,0 +1,128 @@
+//go:build linux
+
+package cm
+
+import (
+	"context"
+	"net"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/genverbs/verbs/ext/rdmacm"
+	"github.com/genverbs/verbs/ibverbs"
+	"github.com/genverbs/verbs/ibverbs/cm"
+	"github.com/genverbs/verbs/tests/internal/rig"
+)
+
+func TestListenErrors(t *testing.T) {
+	w := begin(t)
+	listener := w.listen(ipv4)
+	_, err := cm.Listen(w.ctx, listener.Addr().String())
+	assert.ErrorIs(t, err, syscall.EADDRINUSE)
+	_, err = cm.Listen(w.ctx, "192.0.2.77:0")
+	assert.ErrorIs(t, err, ibverbs.ErrNoDevice)
+	assert.ErrorContains(t, err, "listen rdma 192.0.2.77:0: ")
+
+	_, err = listener.Accept(w.briefly())
+	var timeout net.Error
+	require.ErrorAs(t, err, &timeout)
+	assert.True(t, timeout.Timeout())
+
+	// The port is free again while its connections live on.
+	w.pair(listener, cm.Dialer{}, listener.Addr().String())
+	w.close(listener)
+	w.own(cm.Listen(w.ctx, listener.Addr().String()))
+}
+
+func TestRejection(t *testing.T) {
+	w := begin(t)
+	reason := strings.Repeat("r", 148)
+	for name, c := range map[string]struct {
+		answer func(*cm.Listener, *cm.Request)
+		reason string
+	}{
+		"with a reason": {func(_ *cm.Listener, request *cm.Request) {
+			assert.ErrorIs(t, request.Reject([]byte(reason+"!")), ibverbs.ErrInvalid)
+			assert.NoError(t, request.Reject([]byte(reason)))
+		}, reason},
+		"by closing the connection": {func(_ *cm.Listener, request *cm.Request) {
+			w.close(w.open(request, cm.Config{}))
+		}, ""},
+		"by closing the listener": {func(listener *cm.Listener, request *cm.Request) {
+			w.close(listener)
+			_, err := request.Open(cm.Config{})
+			assert.ErrorIs(t, err, net.ErrClosed)
+		}, ""},
+		"by failing to open": {func(_ *cm.Listener, request *cm.Request) {
+			_, err := request.Open(cm.Config{QP: ibverbs.QPConfig{SendDepth: 1 << 30}})
+			assert.Error(t, err)
+		}, ""},
+	} {
+		listener := w.listen(ipv4)
+		client := w.resolve(listener, cm.Config{})
+		w.postRecv(client, rig.Recvs(1, 2)...)
+		dial := w.establish(client, "")
+		c.answer(listener, w.next(listener))
+
+		var rejection *cm.RejectError
+		require.ErrorAs(t, dial.Wait(), &rejection, name)
+		assert.Equal(t, 28, rejection.Code, name)
+		assert.Equal(t, c.reason, strings.TrimRight(string(rejection.Reason), "\x00"), name)
+		w.flushed(client, 1, 2)
+	}
+}
+
+func TestBacklog(t *testing.T) {
+	w := begin(t)
+	listener, err := (&cm.ListenConfig{Backlog: 1}).Listen(w.ctx, ipv4+":0")
+	w.own(listener, err)
+	dial := w.establish(w.resolve(listener, cm.Config{}), "")
+	request := w.next(listener)
+
+	_, err = cm.Dial(w.ctx, listener.Addr().String())
+	assert.ErrorContains(t, err, `connection rejected: "not accepting connections"`)
+
+	require.NoError(t, w.open(request, cm.Config{}).Establish(w.ctx, nil))
+	require.NoError(t, dial.Wait())
+	w.pair(listener, cm.Dialer{}, listener.Addr().String())
+}
+
+func TestStalledPeerDelaysNoOther(t *testing.T) {
+	w := begin(t)
+	listener := w.listen(ipv4)
+	ctx, cancel := context.WithCancel(w.ctx)
+	accept := rig.Go(t, func() error { _, err := listener.Accept(ctx); return err })
+	stalled := w.stall(listener)
+	cancel()
+	require.ErrorIs(t, accept.Wait(), context.Canceled)
+	client, server := w.pair(listener, cm.Dialer{}, listener.Addr().String())
+	w.say(client, server, "past the stalled peer")
+
+	// Its handshake outlasted that Accept, and is kept for the next.
+	require.NoError(t, rdmacm.Establish(stalled))
+	late, err := listener.Accept(w.ctx)
+	w.own(late, err)
+	assert.Equal(t, rdmacm.GetSrcPort(stalled).Host(), late.RemoteAddr().Port())
+}
+
+// stall dials with librdmacm itself, and returns with the handshake's last
+// message unsent.
+func (w world) stall(listener *cm.Listener) *rdmacm.CMID {
+	w.Helper()
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	require.NoError(w, err)
+	info, err := rdmacm.GetAddrInfo(ipv4, port, &rdmacm.AddrInfo{AIPortSpace: rdmacm.RDMA_PS_TCP, AIFlags: rdmacm.RAI_NUMERICHOST})
+	require.NoError(w, err)
+	id, err := rdmacm.CreateID(nil, 0, rdmacm.RDMA_PS_TCP)
+	require.NoError(w, err)
+	w.Cleanup(func() { assert.NoError(w, rdmacm.DestroyID(id)) })
+	require.NoError(w, rdmacm.ResolveAddr(id, nil, info.AIDstAddr, 5000))
+	require.NoError(w, rdmacm.FreeAddrInfo(info))
+	require.NoError(w, rdmacm.ResolveRoute(id, 5000))
+	require.NoError(w, rdmacm.Connect(id, &rdmacm.ConnParam{QPNum: 0xabcde}))
+	return id
+}

@@ -1,0 +1,122 @@
+//go:build linux
+
+package cm
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/genverbs/verbs/ibverbs/cm"
+	"github.com/genverbs/verbs/tests/internal/rig"
+)
+
+func TestHundredConnectionsAtOnce(t *testing.T) {
+	const connections, requests = 100, 48
+	w := begin(t)
+	listener := w.listen("")
+	flows := make([]*flow, 2*connections)
+	var group errgroup.Group
+	for i := range connections {
+		group.Go(func() (err error) {
+			flows[2*i], err = dialFlow(w.ctx, dialAddress([]string{ipv4, ipv6}[i%2], listener), cm.Config{})
+			return err
+		})
+		group.Go(func() (err error) {
+			flows[2*i+1], err = acceptFlow(w.ctx, listener, cm.Config{})
+			return err
+		})
+	}
+	err := group.Wait()
+	for _, f := range flows {
+		if f != nil {
+			w.own(f, nil)
+		}
+	}
+	require.NoError(t, err)
+	// The kernel has one queue pair of its own.
+	assert.Contains(t, w.resources(), fmt.Sprintf(" qp %d ", 2*connections+1))
+
+	for _, f := range flows {
+		group.Go(func() error { return errors.Join(f.run(w.ctx, requests), f.failure) })
+	}
+	require.NoError(t, group.Wait())
+	for _, f := range flows {
+		assert.EqualValues(t, requests+requests/2, f.completions.Load())
+	}
+}
+
+func TestThousandCycles(t *testing.T) {
+	w := begin(t)
+	listener := w.listen(ipv4)
+	idle := w.resources()
+	for i := range 1000 {
+		if i%100 == 0 {
+			w.ctx = (&rig.Rig{T: t}).Context()
+		}
+		first, second, err := connect(w.ctx, listener, cm.Dialer{}, listener.Addr().String())
+		require.NoError(t, err, "cycle %d", i)
+		if i%2 == 1 {
+			first, second = second, first
+		}
+		require.NoError(t, first.Close())
+		if i%4 < 2 {
+			require.ErrorIs(t, w.ended(second), cm.ErrDisconnected, "cycle %d", i)
+		}
+		require.NoError(t, second.Close())
+	}
+	assert.Equal(t, idle, w.resources(), "with the listener still open")
+}
+
+func TestHundredRejections(t *testing.T) {
+	w := begin(t)
+	listener := w.listen(ipv4)
+	idle := w.resources()
+	for i := range 100 {
+		dial := rig.Go(t, func() error { _, err := cm.Dial(w.ctx, listener.Addr().String()); return err })
+		require.NoError(t, w.next(listener).Reject(fmt.Appendf(nil, "no. %d", i)))
+		require.EqualError(t, dial.Wait(), fmt.Sprintf(`dial rdma %v: connection rejected: "no. %d"`, listener.Addr(), i))
+	}
+	// An unacknowledged event would have hung the destruction of its identifier.
+	assert.Equal(t, idle, w.resources(), "with the listener still open")
+}
+
+// Dialers give up, and the listener closes, at every stage of the handshake.
+func TestCloseDuringHandshakes(t *testing.T) {
+	w := begin(t)
+	for round := range 12 {
+		listener := w.listen("")
+		var group errgroup.Group
+		var dialling []*cm.Conn
+		for range 6 {
+			conn, err := new(cm.Dialer).Resolve(w.ctx, dialAddress(ipv4, listener))
+			require.NoError(t, err)
+			dialling = append(dialling, conn)
+		}
+		for i, conn := range dialling {
+			group.Go(func() error {
+				err := conn.Establish(w.ctx, nil)
+				_, rejected := errors.AsType[*cm.RejectError](err)
+				closed := i == 5 && errors.Is(err, net.ErrClosed)
+				if rejected || closed || errors.Is(err, cm.ErrRefused) || errors.Is(err, cm.ErrDisconnected) {
+					err = nil
+				}
+				return errors.Join(err, conn.Close())
+			})
+		}
+		group.Go(dialling[5].Close)
+		for range round % 4 {
+			conn, err := listener.Accept(w.ctx)
+			require.NoError(t, err)
+			group.Go(conn.Close)
+		}
+		group.Go(listener.Close)
+		w.close(listener)
+		require.NoError(t, rig.Go(t, group.Wait).Wait())
+	}
+}
