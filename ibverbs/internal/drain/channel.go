@@ -32,17 +32,18 @@ func NewChannel[T any]() *Channel[T] {
 	return &Channel[T]{mu: new(sync.Mutex)}
 }
 
-// Add makes a queue a member.
-func (c *Channel[T]) Add(owner T, device Device, solicitedOnly bool) *Queue[T] {
+// Add makes a queue a member. It calls added before any waiter can arm the
+// queue, so that the reader of events can be told of it in time.
+func (c *Channel[T]) Add(owner T, device Device, solicitedOnly bool, added func(*Queue[T])) {
 	q := &Queue[T]{channel: c, owner: owner, device: device, level: armedAll}
 	if solicitedOnly {
 		q.level = armedSolicited
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	added(q)
 	c.members = append(c.members, q)
 	q.stir()
-	return q
 }
 
 // Dispatch reads one event and wakes those who wait for its queue. If read
