@@ -63,7 +63,7 @@ func CodeError(fn string, code int, errno syscall.Errno) error {
 // positive mends an errno that was copied from a provider's negative status, as
 // librdmacm's inline functions do.
 func positive(errno syscall.Errno) syscall.Errno {
-	n := int32(errno)
+	n := int64(int32(errno))
 	return syscall.Errno(max(n, -n))
 }
 

@@ -34,6 +34,8 @@ type verdict struct {
 
 // conclude is the definition of each convention that the generated code is held to.
 func conclude(convention model.Convention, r int64, errno syscall.Errno) verdict {
+	// rdma_seterrno stores whatever a provider returned, of either sign.
+	errno = syscall.Errno(max(int64(errno), -int64(errno)))
 	fromErrno := verdict{failed: true, errno: cmp.Or(errno, syscall.EIO)}
 	fromStatus := verdict{failed: true, errno: syscall.Errno(max(r, -r))}
 	if r == -1 && errno != 0 {
