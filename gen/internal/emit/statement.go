@@ -222,8 +222,8 @@ func (b *body) switchStatement(s *model.Stmt) flow {
 		clauses = append(append(clauses, head), b.nested(func() {
 			if ends := b.list(list); ends == goesOn && !closed && !last {
 				b.emit("fallthrough")
-			} else {
-				end = max(end, ends)
+			} else if end = max(end, ends); ends == goesOn && !last && len(b.labels) > 0 {
+				b.emit("break") // the case may end in a label, which needs a statement
 			}
 		})...)
 	}

@@ -1,0 +1,2 @@
+// Package property generates bindings for random C, and holds them to gcc.
+package property
