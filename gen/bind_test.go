@@ -44,9 +44,9 @@ func TestANewDeclarationRenamesNoOlderOne(t *testing.T) {
 
 func TestAFunctionWithoutARuleGetsADefaultAndIsListed(t *testing.T) {
 	p := mustLoad(t, "int acme_a(void);\nvoid *acme_b(void);\nunsigned acme_c(void);", `default_errors = "minus-one"`).Packages[0]
-	assert.Equal(t, model.ErrorsMinusOne, p.Function("acme_a").Errors)
-	assert.Equal(t, model.ErrorsNull, p.Function("acme_b").Errors)
-	assert.Equal(t, model.ErrorsNone, p.Function("acme_c").Errors)
+	assert.Equal(t, model.ConventionMinusOne, p.Function("acme_a").Errors)
+	assert.Equal(t, model.ConventionNull, p.Function("acme_b").Errors)
+	assert.Equal(t, model.ConventionNone, p.Function("acme_c").Errors)
 	assert.Contains(t, p.Review, `acme.h:2: acme_b has no rule; bound with errors = "null"`)
 }
 

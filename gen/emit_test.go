@@ -73,8 +73,8 @@ func TestOnlyWhatDiffersByCPUGetsFilesOfItsOwn(t *testing.T) {
 func TestASavedModelEmitsTheSameFiles(t *testing.T) {
 	m := mustLoad(t, "struct acme_s { char c : 3; }; static inline long acme_f(struct acme_s *s) { return s->c + sizeof(*s); }", "")
 	var saved bytes.Buffer
-	require.NoError(t, m.Write(&saved))
-	again, err := model.Read("saved", &saved)
+	require.NoError(t, m.WriteJSON(&saved))
+	again, err := model.ReadJSON("saved", &saved)
 	require.NoError(t, err)
 	assert.Equal(t, mustEmit(t, m), mustEmit(t, again))
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/genverbs/verbs/gen/internal/bind"
+	"github.com/genverbs/verbs/gen/internal/ctext"
 	"github.com/genverbs/verbs/gen/internal/parse"
 	"github.com/genverbs/verbs/gen/internal/rules"
 	"github.com/genverbs/verbs/gen/model"
@@ -202,7 +203,7 @@ func (l *loader) loadUsed(r *Rules) (all []bind.Used, err error) {
 func (l *loader) input(r *Rules, used []bind.Used) (parse.Input, error) {
 	in := parse.Input{Headers: r.file.Headers, Defines: maps.Clone(r.file.Defines)}
 	for name, value := range l.config.Defines {
-		if !rules.IsIdentifier(name) || !model.ValidDefine(value) {
+		if !ctext.IsIdentifier(name) || !ctext.IsMacroValue(value) {
 			return in, fmt.Errorf("cannot define %q as %q: it takes a C name and one line without backslashes or comments", name, value)
 		}
 		if in.Defines == nil {

@@ -146,7 +146,7 @@ func readModel(path string) (*model.Model, error) {
 		return nil, err
 	}
 	defer f.Close()
-	return model.Read(path, f)
+	return model.ReadJSON(path, f)
 }
 
 func exists(path string) bool {

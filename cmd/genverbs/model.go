@@ -13,6 +13,6 @@ var modelCommand = command{name: "model", help: "print the declarations as JSON"
 		if err != nil {
 			return err
 		}
-		return m.Write(stdout)
+		return m.WriteJSON(stdout)
 	}
 }}

@@ -21,9 +21,9 @@ func Compare(old, new *model.Model) (*Report, error) {
 	for before, after := range match(old.Packages, new.Packages, func(p *model.Package) string { return p.Name }) {
 		switch {
 		case before == nil:
-			c.changes = append(c.changes, Change{Package: after.Name, Action: Added, Kind: KindPackage, Name: after.Name})
+			c.changes = append(c.changes, Change{Package: after.Name, Action: ActionAdded, Kind: KindPackage, Name: after.Name})
 		case after == nil:
-			c.changes = append(c.changes, Change{Package: before.Name, Action: Removed, Kind: KindPackage, Name: before.Name, BreaksAPI: true})
+			c.changes = append(c.changes, Change{Package: before.Name, Action: ActionRemoved, Kind: KindPackage, Name: before.Name, BreaksAPI: true})
 		default:
 			if c.goChanges, err = compareGo(before, after, oldFiles, newFiles); err != nil {
 				return nil, err
@@ -46,7 +46,7 @@ type comparer struct {
 
 func (c *comparer) comparePackage(old, new *model.Package) {
 	c.pkg = new.Name
-	settings := Change{Action: Changed, Kind: KindPackage, Name: new.Name}
+	settings := Change{Action: ActionChanged, Kind: KindPackage, Name: new.Name}
 	settings.BreaksABI = settings.differs("library", old.Library, new.Library)
 	settings.BreaksAPI = settings.differs("import path", old.ImportPath, new.ImportPath)
 	c.report(settings)
@@ -57,9 +57,9 @@ func (c *comparer) comparePackage(old, new *model.Package) {
 	c.compareConstants(old, new)
 	for before, after := range match(old.Unbound, new.Unbound, func(u *model.Unbound) string { return u.Name }) {
 		if before == nil {
-			c.report(Change{Action: Added, Kind: KindUnbound, Name: after.Name, Details: []string{after.Reason}})
+			c.report(Change{Action: ActionAdded, Kind: KindUnbound, Name: after.Name, Details: []string{after.Reason}})
 		} else if after == nil {
-			c.report(Change{Action: Removed, Kind: KindUnbound, Name: before.Name})
+			c.report(Change{Action: ActionRemoved, Kind: KindUnbound, Name: before.Name})
 		}
 	}
 	for _, change := range c.goChanges.rest() {
@@ -69,7 +69,7 @@ func (c *comparer) comparePackage(old, new *model.Package) {
 
 // report drops a change in which nothing differed.
 func (c *comparer) report(change Change) {
-	if change.Action != Changed || len(change.Details) > 0 {
+	if change.Action != ActionChanged || len(change.Details) > 0 {
 		change.Package = c.pkg
 		c.changes = append(c.changes, change)
 	}

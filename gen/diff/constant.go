@@ -10,11 +10,11 @@ func (c *comparer) compareEnums(old, new *model.Package) {
 	for before, after := range match(old.Enums, new.Enums, func(e *model.Enum) string { return own(e.Name, e.Package) }) {
 		switch {
 		case before == nil:
-			c.report(Change{Action: Added, Kind: KindType, Name: after.Name, GoName: after.GoName})
+			c.report(Change{Action: ActionAdded, Kind: KindType, Name: after.Name, GoName: after.GoName})
 		case after == nil:
 			c.remove(KindType, before.Name, before.GoName)
 		default:
-			change := Change{Action: Changed, Kind: KindType, Name: after.Name, GoName: after.GoName}
+			change := Change{Action: ActionChanged, Kind: KindType, Name: after.Name, GoName: after.GoName}
 			// An enum that a rule made has no size in C.
 			if before.CName != "" && after.CName != "" {
 				change.BreaksABI = change.differs("size", strconv.FormatInt(before.Size, 10), strconv.FormatInt(after.Size, 10))
@@ -30,11 +30,11 @@ func (c *comparer) compareConstants(old, new *model.Package) {
 	for before, after := range match(old.Constants, new.Constants, func(c *model.Constant) string { return own(c.Name, c.Package) }) {
 		switch {
 		case before == nil:
-			c.report(Change{Action: Added, Kind: KindConstant, Name: after.Name, GoName: after.GoName})
+			c.report(Change{Action: ActionAdded, Kind: KindConstant, Name: after.Name, GoName: after.GoName})
 		case after == nil:
 			c.remove(KindConstant, before.Name, before.GoName)
 		default:
-			change := Change{Action: Changed, Kind: KindConstant, Name: after.Name, GoName: after.GoName}
+			change := Change{Action: ActionChanged, Kind: KindConstant, Name: after.Name, GoName: after.GoName}
 			change.BreaksABI = change.differsOnCPUs("value", value(before), value(after))
 			c.goChanges.claim(&change, before.GoName)
 			change.BreaksAPI = change.BreaksAPI || change.BreaksABI

@@ -16,16 +16,16 @@ func (c *comparer) compareFunctions(old, new *model.Package) {
 	}
 	for before, after := range match(old.Functions, new.Functions, public) {
 		if before == nil {
-			c.report(Change{Action: Added, Kind: KindFunction, Name: after.Name, GoName: after.GoName})
+			c.report(Change{Action: ActionAdded, Kind: KindFunction, Name: after.Name, GoName: after.GoName})
 			continue
 		}
-		change := Change{Action: Removed, Kind: KindFunction, Name: before.Name, GoName: before.GoName}
+		change := Change{Action: ActionRemoved, Kind: KindFunction, Name: before.Name, GoName: before.GoName}
 		if after == nil {
 			// One that a rule now excludes is still in the library.
-			change.BreaksABI = before.Linkage == model.Exported &&
+			change.BreaksABI = before.Linkage == model.LinkageExported &&
 				!slices.ContainsFunc(new.Unbound, func(u *model.Unbound) bool { return u.Name == before.Name })
 		} else {
-			change.Action, change.GoName = Changed, after.GoName
+			change.Action, change.GoName = ActionChanged, after.GoName
 			change.compareSignatures(before, after)
 		}
 		c.goChanges.claim(&change, before.GoName, before.GoName+"Direct")
@@ -35,7 +35,7 @@ func (c *comparer) compareFunctions(old, new *model.Package) {
 	for before, after := range match(old.Functions, new.Functions, func(f *model.Function) string { return string(f.Linkage) + " " + f.Name }) {
 		if before != nil && after != nil && !c.bodies[after.Name] && !sameBody(before.Body, after.Body) {
 			c.bodies[after.Name] = true
-			c.changes = append(c.changes, Change{Package: c.pkg, Action: Changed, Kind: KindBody, Name: after.Name, GoName: after.GoName})
+			c.changes = append(c.changes, Change{Package: c.pkg, Action: ActionChanged, Kind: KindBody, Name: after.Name, GoName: after.GoName})
 		}
 	}
 }
@@ -44,7 +44,7 @@ func (c *Change) compareSignatures(old, new *model.Function) {
 	c.differs("linkage", string(old.Linkage), string(new.Linkage))
 	// Callers have their own copy of an inline function, so its type is not ABI.
 	if before, after := signature(old), signature(new); c.differs("type", before.String(), after.String()) {
-		c.BreaksABI = old.Linkage == model.Exported && new.Linkage == model.Exported && !sameRepresentation(before, after)
+		c.BreaksABI = old.Linkage == model.LinkageExported && new.Linkage == model.LinkageExported && !sameRepresentation(before, after)
 	}
 	c.differs("errors", string(old.Errors), string(new.Errors))
 	c.differs("symbol version", old.Version, new.Version)

@@ -50,7 +50,7 @@ func (g goChanges) claim(change *Change, names ...string) {
 		}
 		delete(g, name)
 		// A function's other forms, or a field's setter, change along with the first.
-		if change.Action == Changed && !change.BreaksAPI {
+		if change.Action == ActionChanged && !change.BreaksAPI {
 			if found.new == "" {
 				change.Details = append(change.Details, "Go has no "+name+" any more")
 			} else {
@@ -64,9 +64,9 @@ func (g goChanges) claim(change *Change, names ...string) {
 // rest returns what nothing has claimed.
 func (g goChanges) rest() (changes []Change) {
 	for _, name := range slices.Sorted(maps.Keys(g)) {
-		change := Change{Action: Changed, Kind: KindGo, Name: name, GoName: name}
+		change := Change{Action: ActionChanged, Kind: KindGo, Name: name, GoName: name}
 		if g[name].new == "" {
-			change.Action = Removed
+			change.Action = ActionRemoved
 		}
 		g.claim(&change, name)
 		changes = append(changes, change)

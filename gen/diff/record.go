@@ -12,7 +12,7 @@ func (c *comparer) compareRecords(old, new *model.Package) {
 	for before, after := range match(old.Records, new.Records, func(r *model.Record) string { return own(r.Name, r.Package) }) {
 		switch {
 		case before == nil:
-			c.report(Change{Action: Added, Kind: KindType, Name: after.Name, GoName: after.GoName})
+			c.report(Change{Action: ActionAdded, Kind: KindType, Name: after.Name, GoName: after.GoName})
 		case after == nil:
 			c.remove(KindType, before.Name, before.GoName)
 		default:
@@ -23,13 +23,13 @@ func (c *comparer) compareRecords(old, new *model.Package) {
 
 // remove reports the loss of something that the ABI does not depend on by itself.
 func (c *comparer) remove(kind Kind, name, goName string) {
-	change := Change{Action: Removed, Kind: kind, Name: name, GoName: goName}
+	change := Change{Action: ActionRemoved, Kind: kind, Name: name, GoName: goName}
 	c.goChanges.claim(&change, goName)
 	c.report(change)
 }
 
 func (c *comparer) compareRecord(old, new *model.Record) {
-	change := Change{Action: Changed, Kind: KindType, Name: new.Name, GoName: new.GoName}
+	change := Change{Action: ActionChanged, Kind: KindType, Name: new.Name, GoName: new.GoName}
 	if old.Size == nil || new.Size == nil {
 		change.BreaksABI = change.differs("is", shape(old), shape(new)) && old.Size != nil
 	} else {
@@ -72,13 +72,13 @@ func (c *comparer) compareFields(old, new *model.Record) {
 	fromEnd := c.uses.growsAtFront(old)
 	for before, after := range match(old.Fields, new.Fields, func(f *model.Field) string { return f.Name }) {
 		if before == nil {
-			c.report(Change{Action: Added, Kind: KindField, Name: new.Name + "." + after.Name, GoName: new.GoName + "." + after.GoName})
+			c.report(Change{Action: ActionAdded, Kind: KindField, Name: new.Name + "." + after.Name, GoName: new.GoName + "." + after.GoName})
 			continue
 		}
-		change := Change{Action: Changed, Kind: KindField, Name: old.Name + "." + before.Name, GoName: old.GoName + "." + before.GoName}
+		change := Change{Action: ActionChanged, Kind: KindField, Name: old.Name + "." + before.Name, GoName: old.GoName + "." + before.GoName}
 		was := offset(old, before, fromEnd)
 		if after == nil {
-			change.Action, change.BreaksABI = Removed, true
+			change.Action, change.BreaksABI = ActionRemoved, true
 			for _, f := range new.Fields {
 				if old.Field(f.Name) == nil && !(&Change{}).compareStorage(before, f, was, offset(new, f, fromEnd)) {
 					change.Details, change.BreaksABI = []string{f.Name + " takes its place"}, false

@@ -31,9 +31,9 @@ type Action string
 
 // The actions.
 const (
-	Added   Action = "added"
-	Removed Action = "removed"
-	Changed Action = "changed"
+	ActionAdded   Action = "added"
+	ActionRemoved Action = "removed"
+	ActionChanged Action = "changed"
 )
 
 // Kind is what sort of thing changed.
@@ -108,12 +108,12 @@ func (r *Report) WriteText(w io.Writer) error {
 		}
 	}
 	fmt.Fprintf(&b, "%d added, %d removed, %d changed; breaks: %d of the C ABI, %d of the Go API\n",
-		actions[Added], actions[Removed], actions[Changed], abi, api)
+		actions[ActionAdded], actions[ActionRemoved], actions[ActionChanged], abi, api)
 	_, err := io.WriteString(w, b.String())
 	return err
 }
 
-var signs = map[Action]string{Added: "+", Removed: "-", Changed: "~"}
+var signs = map[Action]string{ActionAdded: "+", ActionRemoved: "-", ActionChanged: "~"}
 
 func (c Change) line() string {
 	line := fmt.Sprintf("%s %s %s", signs[c.Action], c.Kind, c.Name)

@@ -5,13 +5,13 @@ type Linkage string
 
 // The linkages.
 const (
-	// Exported is a symbol of the library.
-	Exported Linkage = "exported"
-	// Inline is defined in the header.
-	Inline Linkage = "inline"
-	// Macro is a function-like macro that forwards to a function. It hides
+	// LinkageExported is a symbol of the library.
+	LinkageExported Linkage = "exported"
+	// LinkageInline is defined in the header.
+	LinkageInline Linkage = "inline"
+	// LinkageMacro is a function-like macro that forwards to a function. It hides
 	// any exported symbol of the same name, as it does in C.
-	Macro Linkage = "macro"
+	LinkageMacro Linkage = "macro"
 )
 
 // Convention says how a function reports failure.
@@ -19,26 +19,26 @@ type Convention string
 
 // The error conventions.
 const (
-	// ErrorsNone: the result is a plain value.
-	ErrorsNone Convention = "none"
-	// ErrorsErrno: 0, or an errno of either sign.
-	ErrorsErrno Convention = "errno"
-	// ErrorsNull: a pointer, or NULL and errno.
-	ErrorsNull Convention = "null"
-	// ErrorsNullUnsupported: a pointer, or NULL for EOPNOTSUPP.
-	ErrorsNullUnsupported Convention = "null-unsupported"
-	// ErrorsMinusOne: 0, or -1 and errno.
-	ErrorsMinusOne Convention = "minus-one"
-	// ErrorsCode: 0, or a code of the function's own, with or without errno.
-	ErrorsCode Convention = "code"
-	// ErrorsValue: a value, or -1 and errno.
-	ErrorsValue Convention = "value"
-	// ErrorsCount: a value, or a negated errno.
-	ErrorsCount Convention = "count"
-	// ErrorsCountOrCode: a value, or a negative that need not be an errno.
-	ErrorsCountOrCode Convention = "count-or-code"
-	// ErrorsPoll: 0 for found, ENOENT for empty, or another errno.
-	ErrorsPoll Convention = "poll"
+	// ConventionNone: the result is a plain value.
+	ConventionNone Convention = "none"
+	// ConventionErrno: 0, or an errno of either sign.
+	ConventionErrno Convention = "errno"
+	// ConventionNull: a pointer, or NULL and errno.
+	ConventionNull Convention = "null"
+	// ConventionNullUnsupported: a pointer, or NULL for EOPNOTSUPP.
+	ConventionNullUnsupported Convention = "null-unsupported"
+	// ConventionMinusOne: 0, or -1 and errno.
+	ConventionMinusOne Convention = "minus-one"
+	// ConventionCode: 0, or a code of the function's own, with or without errno.
+	ConventionCode Convention = "code"
+	// ConventionValue: a value, or -1 and errno.
+	ConventionValue Convention = "value"
+	// ConventionCount: a value, or a negated errno.
+	ConventionCount Convention = "count"
+	// ConventionCountOrCode: a value, or a negative that need not be an errno.
+	ConventionCountOrCode Convention = "count-or-code"
+	// ConventionPoll: 0 for found, ENOENT for empty, or another errno.
+	ConventionPoll Convention = "poll"
 )
 
 // Function is a C function and its Go form.

@@ -11,8 +11,8 @@ import (
 // maxFileSize bounds a saved model. All of rdma-core takes about 3 MiB.
 const maxFileSize = 256 << 20
 
-// Write saves m as JSON.
-func (m *Model) Write(w io.Writer) error {
+// WriteJSON saves m as JSON.
+func (m *Model) WriteJSON(w io.Writer) error {
 	saved := *m
 	saved.Format = Format
 	encoder := json.NewEncoder(w)
@@ -21,8 +21,8 @@ func (m *Model) Write(w io.Writer) error {
 	return encoder.Encode(&saved)
 }
 
-// Read loads and validates a saved model. Errors call it by name.
-func Read(name string, r io.Reader) (*Model, error) {
+// ReadJSON loads and validates a saved model. Errors call it by name.
+func ReadJSON(name string, r io.Reader) (*Model, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)

@@ -3,7 +3,7 @@
 // between, a program may inspect it, change it, or save it as JSON.
 package model
 
-// Format is the version of the JSON form that [Model.Write] produces.
+// Format is the version of the JSON form that [Model.WriteJSON] produces.
 const Format = 1
 
 // CPUs returns the GOARCH names of the Linux targets that a model has layouts

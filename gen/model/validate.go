@@ -9,17 +9,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"golang.org/x/mod/module"
+
+	"github.com/genverbs/verbs/gen/internal/ctext"
 )
 
 var (
-	cIdentifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	memberPath  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.]*$`)
-	cSpelling   = regexp.MustCompile(`^((struct |union |enum )?[A-Za-z_][A-Za-z0-9_]*)?$`)
-	fileStem    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
-	headerName  = regexp.MustCompile(`^[A-Za-z0-9_./+-]+$`)
+	memberPath = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.]*$`)
+	cSpelling  = regexp.MustCompile(`^((struct |union |enum )?[A-Za-z_][A-Za-z0-9_]*)?$`)
+	fileStem   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
+	headerName = regexp.MustCompile(`^[A-Za-z0-9_./+-]+$`)
 )
 
 // Validate reports the first thing in m that cannot be emitted: a name that is
@@ -45,13 +45,6 @@ func (m *Model) Validate() error {
 		dirs[p.Dir] = p.Name
 	}
 	return nil
-}
-
-// ValidDefine reports whether value can follow #define NAME without reaching
-// into the lines after it.
-func ValidDefine(value string) bool {
-	return !strings.ContainsFunc(value, unicode.IsControl) && !strings.Contains(value, `\`) &&
-		!strings.Contains(value, "/*") && !strings.Contains(value, "??/")
 }
 
 type validator struct {
@@ -80,7 +73,7 @@ func (v *validator) check(p *Package) {
 		v.need(headerName.MatchString(h) && fs.ValidPath(h), "bad header name", h)
 	}
 	for name, value := range p.Defines {
-		v.need(cIdentifier.MatchString(name) && ValidDefine(value), "bad define", name)
+		v.need(ctext.IsIdentifier(name) && ctext.IsMacroValue(value), "bad define", name)
 	}
 	if slices.Contains(p.Records, nil) || slices.Contains(p.Enums, nil) || slices.Contains(p.Constants, nil) ||
 		slices.Contains(p.Functions, nil) || slices.Contains(p.Unbound, nil) {
@@ -141,7 +134,7 @@ func (v *validator) record(r *Record) {
 		if !v.need(f != nil, "a field is", "null") {
 			return
 		}
-		v.need(cIdentifier.MatchString(f.Name) && token.IsIdentifier(f.GoName), "bad name for the field", f.Name)
+		v.need(ctext.IsIdentifier(f.Name) && token.IsIdentifier(f.GoName), "bad name for the field", f.Name)
 		v.need(f.Bits >= 0 && f.Bits <= 64, "bad width for the field", f.Name)
 		v.perCPU(f.BitOffset, 0, "offset of "+f.Name)
 		v.types(f.Type, f.As)
@@ -166,20 +159,20 @@ func (v *validator) integer(text string) {
 
 func (v *validator) function(f *Function) {
 	v.subject = fmt.Sprintf("%q", f.Name)
-	v.need(cIdentifier.MatchString(f.Name), "bad C name", f.Name)
+	v.need(ctext.IsIdentifier(f.Name), "bad C name", f.Name)
 	if f.GoName != "" {
 		v.declaration(f.Name, f.Name, f.GoName, "")
 		if f.Direct {
 			v.declaration(f.Name, f.Name, f.GoName+"Direct", "")
 		}
 	}
-	v.need(f.Linkage == Exported || f.Linkage == Inline || f.Linkage == Macro, "unknown linkage", string(f.Linkage))
+	v.need(f.Linkage == LinkageExported || f.Linkage == LinkageInline || f.Linkage == LinkageMacro, "unknown linkage", string(f.Linkage))
 	v.types(f.Result, f.ResultAs)
 	if !v.need(!slices.Contains(f.Params, nil), "a parameter is", "null") {
 		return
 	}
 	for _, p := range f.Params {
-		v.need(cIdentifier.MatchString(p.Name) && (p.GoName == "" || cIdentifier.MatchString(p.GoName)), "bad name for the parameter", p.Name)
+		v.need(ctext.IsIdentifier(p.Name) && (p.GoName == "" || ctext.IsIdentifier(p.GoName)), "bad name for the parameter", p.Name)
 		v.need(p.Of == "" || f.Param(p.Of) != nil, "unknown parameter", p.Of)
 		v.types(p.Type, p.As)
 	}
@@ -192,7 +185,7 @@ func (v *validator) body(body []*Stmt) {
 		if !v.need(s != nil, "a statement is", "null") {
 			return
 		}
-		v.need(s.Name == "" || cIdentifier.MatchString(s.Name), "bad name", s.Name)
+		v.need(s.Name == "" || ctext.IsIdentifier(s.Name), "bad name", s.Name)
 		if s.Kind == StmtVar {
 			v.types(s.Type)
 		}
@@ -207,7 +200,7 @@ func (v *validator) expr(e *Expr) {
 	if e == nil {
 		return
 	}
-	v.need(e.Name == "" || cIdentifier.MatchString(e.Name), "bad name", e.Name)
+	v.need(e.Name == "" || ctext.IsIdentifier(e.Name), "bad name", e.Name)
 	v.need(!slices.Contains(e.Args, nil), "an operand is", "null")
 	if e.Op == OpConst {
 		v.integer(e.Value)

@@ -48,7 +48,7 @@ func TestEveryFunctionIsBound(t *testing.T) {
 			}
 		}
 		for _, f := range p.Functions {
-			if f.GoName != "" && f.Linkage != model.Macro {
+			if f.GoName != "" && f.Linkage != model.LinkageMacro {
 				assert.Contains(t, declared, f.Name, "gcc's list for %s", p.Name)
 			}
 		}

@@ -29,7 +29,7 @@ func TestTypesAreCompleteAndRight(t *testing.T) {
 			wanted["check_"+name] = t
 		}
 		for _, f := range p.Functions {
-			if f.Linkage != model.Macro {
+			if f.Linkage != model.LinkageMacro {
 				declare("function_"+f.Name, f.Name, funcType(f))
 			}
 		}

@@ -113,7 +113,7 @@ func (b *binder) exclude() {
 			b.functions[f.Name] = f
 			return false
 		}
-		return f.Linkage != model.Inline
+		return f.Linkage != model.LinkageInline
 	})
 	for _, pattern := range patterns {
 		if !matched[pattern] {

@@ -28,7 +28,7 @@ func (b *binder) bindFunctions() {
 		if !ruled {
 			b.review(fmt.Sprintf("%s: %s has no rule; bound with errors = %q", f.Position, f.Name, f.Errors))
 		}
-		if rule.Version != "" && f.Linkage != model.Exported {
+		if rule.Version != "" && f.Linkage != model.LinkageExported {
 			b.lacks(functionKey(f, "version"), "exported "+f.Name+" to take a version")
 			f.Version = ""
 		}
@@ -167,17 +167,17 @@ func (b *binder) assignConvention(f *model.Function, rule rules.Function) {
 	switch {
 	case f.Errors != "":
 	case isPointer && !f.ResultString && f.ResultAs == nil:
-		f.Errors = model.ErrorsNull
+		f.Errors = model.ConventionNull
 	case isStatus && f.Result.Size == 4 && f.ResultAs == nil:
-		f.Errors = cmp.Or(b.rules.DefaultErrors, model.ErrorsErrno)
+		f.Errors = cmp.Or(b.rules.DefaultErrors, model.ConventionErrno)
 	default:
-		f.Errors = model.ErrorsNone
+		f.Errors = model.ConventionNone
 	}
-	forPointers := f.Errors == model.ErrorsNull || f.Errors == model.ErrorsNullUnsupported
-	if f.Errors != model.ErrorsNone && (forPointers && !isPointer || !forPointers && !isStatus) {
+	forPointers := f.Errors == model.ConventionNull || f.Errors == model.ConventionNullUnsupported
+	if f.Errors != model.ConventionNone && (forPointers && !isPointer || !forPointers && !isStatus) {
 		b.fail(functionKey(f, "errors"), fmt.Sprintf("the convention %q does not suit a result of type %s", f.Errors, f.Result))
 	}
-	if f.Direct && slices.Contains([]model.Convention{model.ErrorsNull, model.ErrorsMinusOne, model.ErrorsValue}, f.Errors) {
+	if f.Direct && slices.Contains([]model.Convention{model.ConventionNull, model.ConventionMinusOne, model.ConventionValue}, f.Errors) {
 		b.fail(functionKey(f, "direct"), fmt.Sprintf("a direct call does not report errno, which the convention %q needs", f.Errors))
 	}
 }

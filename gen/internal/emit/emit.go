@@ -108,7 +108,7 @@ func newGenerator(p *model.Package, release string) *generator {
 		g.note(c.GoName, c.Package)
 	}
 	for _, f := range p.Functions {
-		if g.note(f.GoName, ""); f.Linkage == model.Inline {
+		if g.note(f.GoName, ""); f.Linkage == model.LinkageInline {
 			g.inlines[f.Name] = f
 		}
 	}

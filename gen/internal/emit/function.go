@@ -25,7 +25,7 @@ func (g *generator) functions() (declarations []jen.Code) {
 // function is the exported form of f.
 func (g *generator) function(f *model.Function, direct bool) jen.Code {
 	list := f.Body
-	if f.Linkage == model.Exported {
+	if f.Linkage == model.LinkageExported {
 		list = g.symbolCall(f)
 	}
 	b, t := g.newBody(f), g.traitsOf(list)

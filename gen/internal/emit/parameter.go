@@ -32,7 +32,7 @@ type out struct {
 // code that turns them into C's parameters.
 func (b *body) signature(direct bool, t traits) *signature {
 	f := b.fn
-	s := &signature{names: map[string]string{}, fails: t.symbol || convention(f) != model.ErrorsNone}
+	s := &signature{names: map[string]string{}, fails: t.symbol || convention(f) != model.ConventionNone}
 	if direct {
 		b.stack = jen.Id(b.newName("s"))
 		s.params = append(s.params, code("$ *ffi.Stack", b.stack))
@@ -150,7 +150,7 @@ func (b *body) cString(name string, p *model.Param) value {
 	if p.Role == model.RoleOptionalString {
 		b.when(value{code: code(`$ == ""`, jen.Id(name))}, func() { b.emit("$ = nil", text.code) })
 	}
-	if b.fn.Linkage != model.Exported && !uses(b.fn.Body, p.Name) {
+	if b.fn.Linkage != model.LinkageExported && !uses(b.fn.Body, p.Name) {
 		b.emit("_ = $", text.code)
 	}
 	return text

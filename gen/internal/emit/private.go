@@ -104,7 +104,7 @@ func (g *generator) version(function string) string {
 	if g.private.versions == nil {
 		g.private.versions = map[string]string{}
 		for _, f := range g.pkg.Functions {
-			if f.Linkage == model.Exported {
+			if f.Linkage == model.LinkageExported {
 				g.private.versions[f.Name] = f.Version
 			}
 		}

@@ -9,12 +9,12 @@ import (
 	"github.com/genverbs/verbs/gen/model"
 )
 
-func convention(f *model.Function) model.Convention { return cmp.Or(f.Errors, model.ErrorsNone) }
+func convention(f *model.Function) model.Convention { return cmp.Or(f.Errors, model.ConventionNone) }
 
 // reportsErrno says whether the function's error may come from errno.
 func (b *body) reportsErrno() bool {
 	c := convention(b.fn)
-	return c != model.ErrorsNone && c != model.ErrorsNullUnsupported
+	return c != model.ConventionNone && c != model.ConventionNullUnsupported
 }
 
 // mainResult describes what Go makes of the C result, if anything.
@@ -22,11 +22,11 @@ func (b *body) mainResult() (name string, typ, zero jen.Code) {
 	f := b.fn
 	shown := cmp.Or(f.ResultAs, f.Result)
 	switch convention(f) {
-	case model.ErrorsErrno, model.ErrorsMinusOne, model.ErrorsCode:
+	case model.ConventionErrno, model.ConventionMinusOne, model.ConventionCode:
 		return "", nil, nil
-	case model.ErrorsPoll:
+	case model.ConventionPoll:
 		return "found", jen.Bool(), jen.False()
-	case model.ErrorsValue, model.ErrorsCount, model.ErrorsCountOrCode:
+	case model.ConventionValue, model.ConventionCount, model.ConventionCountOrCode:
 		shown = cmp.Or(f.ResultAs, intType)
 	}
 	switch {
@@ -92,7 +92,7 @@ func (b *body) declareResults(s *signature) {
 func (b *body) interpret(v value, errno jen.Code, succeed func(main jen.Code)) {
 	f, name := b.fn, jen.Lit(b.fn.Name)
 	c := convention(f)
-	if c == model.ErrorsNone {
+	if c == model.ConventionNone {
 		succeed(b.shownResult(v))
 		return
 	}
@@ -111,8 +111,8 @@ func (b *body) interpret(v value, errno jen.Code, succeed func(main jen.Code)) {
 	otherwise := func(end func()) { when(b.constant(b.everywhere(1), int32Type), end) }
 	failing := func(format string, args ...jen.Code) func() { return func() { b.fail(code(format, args...)) } }
 
-	if c == model.ErrorsNull || c == model.ErrorsNullUnsupported {
-		if c == model.ErrorsNullUnsupported {
+	if c == model.ConventionNull || c == model.ConventionNullUnsupported {
+		if c == model.ConventionNullUnsupported {
 			errno = code("syscall.EOPNOTSUPP")
 		}
 		v = b.settle("p", v, cmp.Or(f.ResultAs, f.Result))
@@ -131,19 +131,19 @@ func (b *body) interpret(v value, errno jen.Code, succeed func(main jen.Code)) {
 	byStatus, byErrno, byCode := failing("ffi.StatusError($, $, $)", name, status, errno),
 		failing("ffi.ErrnoError($, $)", name, errno), failing("ffi.CodeError($, $, $)", name, status, errno)
 	fail := map[model.Convention]func(){
-		model.ErrorsErrno: byStatus, model.ErrorsCount: byStatus, model.ErrorsPoll: byStatus,
-		model.ErrorsMinusOne: byErrno, model.ErrorsValue: byErrno,
-		model.ErrorsCode: byCode, model.ErrorsCountOrCode: byCode,
+		model.ConventionErrno: byStatus, model.ConventionCount: byStatus, model.ConventionPoll: byStatus,
+		model.ConventionMinusOne: byErrno, model.ConventionValue: byErrno,
+		model.ConventionCode: byCode, model.ConventionCountOrCode: byCode,
 	}[c]
 	switch {
 	case fail == nil:
 		panic("the unknown error convention " + string(c))
-	case c == model.ErrorsPoll:
+	case c == model.ConventionPoll:
 		enoent := b.namedConstant(&model.Expr{Op: model.OpConst, Type: f.Result, Name: "ENOENT", Value: portableErrnos["ENOENT"]})
 		when(is("==", 0), func() { succeed(jen.True()) })
 		when(b.binary("==", int32Type, v, enoent), func() { succeed(jen.False()) })
 		otherwise(fail)
-	case slices.Contains([]model.Convention{model.ErrorsValue, model.ErrorsCount, model.ErrorsCountOrCode}, c):
+	case slices.Contains([]model.Convention{model.ConventionValue, model.ConventionCount, model.ConventionCountOrCode}, c):
 		when(is("<", 0), fail)
 		otherwise(func() { succeed(b.as(v, cmp.Or(f.ResultAs, intType)).code) })
 	default:

@@ -37,7 +37,7 @@ func (u *unit) signature(d *cc.Declarator, linkage model.Linkage) *model.Functio
 		f.Params = append(f.Params, param)
 	}
 	u.needCompleteIfRecord(f.Result, d)
-	if linkage == model.Exported {
+	if linkage == model.LinkageExported {
 		checkCallable(u.funcType(t, d), d)
 	}
 	return f
@@ -72,7 +72,7 @@ func (u *unit) inline(name string, at cc.Node) *model.Function {
 		u.inlines[name] = state
 		state.refused = attempt(func() {
 			d := u.definitions[name]
-			f := u.signature(d.Declarator, model.Inline)
+			f := u.signature(d.Declarator, model.LinkageInline)
 			b := u.enter(f, d)
 			f.Body = b.block(d.CompoundStatement)
 			b.checkJumps(f.Body, nil, d)
@@ -91,7 +91,7 @@ func (u *unit) inline(name string, at cc.Node) *model.Function {
 
 // macroFunction converts the probe of a macro that forwards to a function.
 func (u *unit) macroFunction(name string, probe *cc.FunctionDefinition) *model.Function {
-	f := u.signature(probe.Declarator, model.Macro)
+	f := u.signature(probe.Declarator, model.LinkageMacro)
 	f.Name, f.Position = name, u.macros.positions[name]
 	call := u.enter(f, probe).value(probeExpression(probe))
 	f.Result, f.Body = call.Type, []*model.Stmt{{Kind: model.StmtReturn, Expr: call}}

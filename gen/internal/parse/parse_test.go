@@ -151,7 +151,7 @@ func TestAMacroHidesTheFunctionThatItShadows(t *testing.T) {
 		static inline int _get(struct ops *o, long wide) { return o->get ? o->get(o, wide) : get(o, wide); }
 		#define get(a, b) _get(a, b)`)
 	f := p.Function("get")
-	assert.Equal(t, model.Macro, f.Linkage)
+	assert.Equal(t, model.LinkageMacro, f.Linkage)
 	assert.Equal(t, "wide int64", f.Params[1].Name+" "+f.Params[1].Type.String())
 	assert.Equal(t, []string{"ops.get"}, f.Slots)
 	assert.Len(t, p.Functions, 2)

@@ -160,7 +160,7 @@ func (u *unit) object(d *cc.Declarator, renamed bool) {
 		case u.definitions[name] != nil:
 			u.out.Functions = append(u.out.Functions, u.inline(name, d))
 		default:
-			u.out.Functions = append(u.out.Functions, u.signature(d, model.Exported))
+			u.out.Functions = append(u.out.Functions, u.signature(d, model.LinkageExported))
 		}
 	})
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/agnivade/levenshtein"
 	"golang.org/x/mod/module"
 
+	"github.com/genverbs/verbs/gen/internal/ctext"
 	"github.com/genverbs/verbs/gen/model"
 )
 
 var (
-	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	memberPath = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.]*$`)
 	word       = regexp.MustCompile(`^[A-Z0-9][A-Za-z0-9]*$`)
 	fileStem   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
@@ -26,13 +26,10 @@ var (
 )
 
 var conventions = []string{
-	string(model.ErrorsNone), string(model.ErrorsErrno), string(model.ErrorsNull), string(model.ErrorsNullUnsupported),
-	string(model.ErrorsMinusOne), string(model.ErrorsCode), string(model.ErrorsValue), string(model.ErrorsCount),
-	string(model.ErrorsCountOrCode), string(model.ErrorsPoll),
+	string(model.ConventionNone), string(model.ConventionErrno), string(model.ConventionNull), string(model.ConventionNullUnsupported),
+	string(model.ConventionMinusOne), string(model.ConventionCode), string(model.ConventionValue), string(model.ConventionCount),
+	string(model.ConventionCountOrCode), string(model.ConventionPoll),
 }
-
-// IsIdentifier reports whether name is a C identifier.
-func IsIdentifier(name string) bool { return identifier.MatchString(name) }
 
 // Nearest returns the candidate that needs the fewest edits for its length.
 func Nearest(typed string, candidates []string) string {
@@ -71,7 +68,7 @@ func (f *File) check() error {
 	c.settings()
 	for _, name := range slices.Sorted(maps.Keys(f.Functions)) {
 		rule := f.Functions[name]
-		c.is(identifier.MatchString(name), Key{"functions", name}, name, "a C name")
+		c.is(ctext.IsIdentifier(name), Key{"functions", name}, name, "a C name")
 		c.goName(Key{"functions", name, "name"}, rule.Name)
 		c.convention(Key{"functions", name, "errors"}, rule.Errors)
 		c.is(rule.Version == "" || fileName.MatchString(rule.Version), Key{"functions", name, "version"}, rule.Version, "a symbol version")
@@ -91,7 +88,7 @@ func (f *File) check() error {
 }
 
 func (c *checker) settings() {
-	c.is(identifier.MatchString(c.Package) && token.IsIdentifier(c.Package) && c.Package != "_", Key{"package"}, c.Package, "a Go package name")
+	c.is(ctext.IsIdentifier(c.Package) && token.IsIdentifier(c.Package) && c.Package != "_", Key{"package"}, c.Package, "a Go package name")
 	c.is(c.ImportPath == "" || module.CheckImportPath(c.ImportPath) == nil, Key{"import_path"}, c.ImportPath, "an import path")
 	c.Dir = path.Clean(c.Dir)
 	c.is(fs.ValidPath(c.Dir) && fileName.MatchString(c.Dir), Key{"dir"}, c.Dir, "a path below the output directory")
@@ -101,11 +98,11 @@ func (c *checker) settings() {
 		c.is(fileName.MatchString(header) && fs.ValidPath(header), Key{"headers"}, header, `a header's name as #include gives it, like "infiniband/verbs.h"`)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Defines)) {
-		c.is(identifier.MatchString(name), Key{"defines", name}, name, "a macro's name")
-		c.is(model.ValidDefine(c.Defines[name]), Key{"defines", name}, c.Defines[name], "one line without backslashes or comments")
+		c.is(ctext.IsIdentifier(name), Key{"defines", name}, name, "a macro's name")
+		c.is(ctext.IsMacroValue(c.Defines[name]), Key{"defines", name}, c.Defines[name], "one line without backslashes or comments")
 	}
 	for _, prefix := range c.Prefixes {
-		c.is(identifier.MatchString(prefix), Key{"prefixes"}, prefix, "the start of a C name")
+		c.is(ctext.IsIdentifier(prefix), Key{"prefixes"}, prefix, "the start of a C name")
 	}
 	for _, w := range c.Words {
 		c.is(word.MatchString(w), Key{"words"}, w, "letters and digits that begin with a capital")
@@ -116,7 +113,7 @@ func (c *checker) settings() {
 }
 
 func (c *checker) goName(key Key, name string) {
-	c.is(name == "" || identifier.MatchString(name) && token.IsExported(name), key, name, "an exported Go name")
+	c.is(name == "" || ctext.IsIdentifier(name) && token.IsExported(name), key, name, "an exported Go name")
 }
 
 func (c *checker) convention(key Key, convention model.Convention) {

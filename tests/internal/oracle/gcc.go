@@ -93,7 +93,7 @@ func Symbols(m *model.Model) map[string]map[string]string {
 	}
 	for _, p := range m.Packages {
 		for _, f := range p.Functions {
-			if f.Linkage == model.Exported {
+			if f.Linkage == model.LinkageExported {
 				add(p.Library, f.Name, f.Version)
 			}
 			model.Walk(f.Body, nil, func(e *model.Expr) {

@@ -41,7 +41,7 @@ func listCallees(m *model.Model) *callees {
 			}
 		}
 		for _, f := range p.Functions {
-			if f.Linkage == model.Exported {
+			if f.Linkage == model.LinkageExported {
 				var params []*model.Type
 				for _, param := range f.Params {
 					params = append(params, param.Type)
@@ -108,7 +108,7 @@ func (all *callees) reach(p *model.Package, f *model.Function) *reach {
 			}
 		})
 	}
-	if visit(f); f.Linkage == model.Exported {
+	if visit(f); f.Linkage == model.LinkageExported {
 		call(f.Name)
 	}
 	return r

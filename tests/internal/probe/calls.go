@@ -78,7 +78,7 @@ func (s *subject) check(request Request, report *Report) error {
 		return err
 	}
 	rng, trials := random(seed, f.Name), 48+64*s.reach.branches
-	if f.Linkage != model.Exported {
+	if f.Linkage != model.LinkageExported {
 		trials += 80
 	}
 	for i := range min(trials, cmp.Or(request.MaxTrials, trials)) {

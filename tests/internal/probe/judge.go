@@ -42,21 +42,21 @@ func conclude(convention model.Convention, r int64, errno syscall.Errno) verdict
 		fromStatus = fromErrno
 	}
 	switch {
-	case convention == model.ErrorsNull && r == 0:
+	case convention == model.ConventionNull && r == 0:
 		return fromErrno
-	case convention == model.ErrorsNullUnsupported && r == 0:
+	case convention == model.ConventionNullUnsupported && r == 0:
 		return verdict{failed: true, errno: syscall.EOPNOTSUPP}
-	case convention == model.ErrorsPoll && r == -int64(syscall.ENOENT), convention == model.ErrorsMinusOne && r > 0:
+	case convention == model.ConventionPoll && r == -int64(syscall.ENOENT), convention == model.ConventionMinusOne && r > 0:
 		return verdict{vague: true}
-	case convention == model.ErrorsErrno && r != 0, convention == model.ErrorsCount && r < 0,
-		convention == model.ErrorsPoll && r != 0 && r != int64(syscall.ENOENT):
+	case convention == model.ConventionErrno && r != 0, convention == model.ConventionCount && r < 0,
+		convention == model.ConventionPoll && r != 0 && r != int64(syscall.ENOENT):
 		return fromStatus
-	case (convention == model.ErrorsMinusOne || convention == model.ErrorsValue) && r < 0:
+	case (convention == model.ConventionMinusOne || convention == model.ConventionValue) && r < 0:
 		if r != -1 {
 			return verdict{failed: true}
 		}
 		return fromErrno
-	case convention == model.ErrorsCode && r != 0, convention == model.ErrorsCountOrCode && r < 0:
+	case convention == model.ConventionCode && r != 0, convention == model.ConventionCountOrCode && r < 0:
 		fromErrno.code = int(r)
 		return fromErrno
 	}
@@ -131,12 +131,12 @@ func (v verdict) admits(f *model.Function, err error) bool {
 
 func hasValue(f *model.Function) bool {
 	return f.Result.Kind != model.KindVoid &&
-		!slices.Contains([]model.Convention{model.ErrorsErrno, model.ErrorsMinusOne, model.ErrorsCode}, f.Errors)
+		!slices.Contains([]model.Convention{model.ConventionErrno, model.ConventionMinusOne, model.ConventionCode}, f.Errors)
 }
 
 func (s *subject) sameValue(got reflect.Value, c outcome) bool {
 	switch f := s.function; {
-	case f.Errors == model.ErrorsPoll:
+	case f.Errors == model.ConventionPoll:
 		return got.Bool() == (c.result == 0)
 	case f.ResultString:
 		return got.String() == ffi.GoString((*byte)(pointer(c.result)))
