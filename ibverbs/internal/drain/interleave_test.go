@@ -1,0 +1,85 @@
+package drain
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func onQueue(cq, calls int) waiterSpec { return waiterSpec{cq: cq, calls: calls} }
+func onChannel(calls int) waiterSpec   { return waiterSpec{cq: wholeChannel, calls: calls} }
+
+var scenarios = []struct {
+	name string
+	scenario
+}{
+	{"channel", scenario{
+		queues: 2, waiters: []waiterSpec{onChannel(4)}, completions: 3, spurious: 1, cancels: 1,
+	}},
+	{"two on a CQ", scenario{
+		queues: 1, waiters: []waiterSpec{onQueue(0, 1), onQueue(0, 2)}, completions: 3, cancels: 1,
+	}},
+	{"two on a CQ, spurious", scenario{
+		queues: 1, waiters: []waiterSpec{onQueue(0, 1), onQueue(0, 1)}, completions: 2, spurious: 1, cancels: 1,
+	}},
+	{"one CQ", scenario{
+		queues: 1, waiters: []waiterSpec{onQueue(0, 5)}, completions: 3, spurious: 2, cancels: 2, nearBatch: true,
+	}},
+	{"one on each CQ", scenario{
+		queues: 2, waiters: []waiterSpec{onQueue(0, 2), onQueue(1, 1)}, completions: 3, spurious: 1,
+	}},
+	{"CQ beside channel", scenario{
+		queues: 2, waiters: []waiterSpec{onQueue(0, 1), onChannel(2)}, completions: 3,
+	}},
+	{"two on the channel", scenario{
+		queues: 2, waiters: []waiterSpec{onChannel(1), onChannel(1)}, completions: 2, cancels: 1,
+	}},
+	{"solicited", scenario{
+		queues: 2, waiters: []waiterSpec{onChannel(3)}, completions: 3, solicitedOnly: true,
+	}},
+	{"solicited beside everything", scenario{
+		queues: 1, waiters: []waiterSpec{onQueue(0, 2), {calls: 1, everything: true}}, completions: 3, solicitedOnly: true,
+	}},
+	{"put back", scenario{
+		queues: 1, waiters: []waiterSpec{onQueue(0, 1), onChannel(1)}, completions: 2, putBack: true,
+	}},
+	{"add", scenario{
+		queues: 2, waiters: []waiterSpec{onChannel(3)}, completions: 3, addLate: true,
+	}},
+	{"fail", scenario{
+		queues: 2, waiters: []waiterSpec{onQueue(0, 1), onChannel(1)}, completions: 2, fail: true,
+	}},
+	{"close", scenario{
+		queues: 2, waiters: []waiterSpec{onQueue(0, 1), onChannel(1)}, completions: 2, closeEarly: true,
+	}},
+}
+
+// smaller returns s with bounds that take a small part of the time.
+func (s scenario) smaller() scenario {
+	s.completions--
+	s.spurious, s.cancels = min(s.spurious, 1), min(s.cancels, 1)
+	if len(s.waiters) > 1 {
+		s.spurious, s.cancels = 0, 0
+	}
+	if s.closeEarly {
+		s.queues = 1
+	}
+	return s
+}
+
+func TestEveryInterleaving(t *testing.T) {
+	for _, c := range scenarios {
+		for _, trigger := range []trigger{edge, level} {
+			t.Run(c.name+"/"+string(trigger), func(t *testing.T) {
+				t.Parallel()
+				s := c.scenario
+				if s.trigger = trigger; testing.Short() {
+					s = s.smaller()
+				}
+				r := explorer{}.explore(s)
+				require.Empty(t, r.fault, r.String())
+				t.Log(r)
+			})
+		}
+	}
+}

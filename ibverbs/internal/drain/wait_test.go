@@ -1,0 +1,164 @@
+package drain
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// These tests cover what the model leaves out: spinning, fairness, errors from
+// the device and the counters.
+
+// recorder is a Device that only notes its calls.
+type recorder struct {
+	armErr error
+	arms   []bool
+	acks   []uint32
+}
+
+func (r *recorder) Arm(solicitedOnly bool) error {
+	r.arms = append(r.arms, solicitedOnly)
+	return r.armErr
+}
+
+func (r *recorder) Ack(events uint32) { r.acks = append(r.acks, events) }
+
+func join(c *Channel[int], owner int, device Device) (q *Queue[int]) {
+	c.Add(owner, device, false, func(added *Queue[int]) { q = added })
+	return q
+}
+
+func announce(q *Queue[int]) {
+	_ = q.channel.Dispatch(func() (*Queue[int], error) { return q, nil })
+}
+
+func empty(int) (bool, error) { return false, nil }
+
+// findOnPoll finds work on the nth poll.
+func findOnPoll(n int) Poll[int] {
+	return func(int) (bool, error) {
+		n--
+		return n == 0, nil
+	}
+}
+
+func TestBusyWaitNeverArms(t *testing.T) {
+	device, c := new(recorder), NewChannel[int]()
+	q := join(c, 0, device)
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, wait := range []func(context.Context, Poll[int]) error{
+		func(ctx context.Context, poll Poll[int]) error { return q.Wait(ctx, Forever, false, poll) },
+		func(ctx context.Context, poll Poll[int]) error { return c.Wait(ctx, Forever, poll) },
+	} {
+		assert.NoError(t, wait(t.Context(), findOnPoll(10*spinStride)))
+		assert.NoError(t, wait(cancelled, findOnPoll(1)), "work comes before the context")
+		assert.ErrorIs(t, wait(cancelled, empty), context.Canceled)
+	}
+	c.Fail(errFailed)
+	c.Fail(errClosed)
+	assert.NoError(t, q.Wait(t.Context(), Forever, false, findOnPoll(1)), "work comes before the failure")
+	assert.ErrorIs(t, q.Wait(t.Context(), Forever, false, empty), errFailed)
+	assert.ErrorIs(t, c.Wait(t.Context(), Forever, empty), errFailed)
+	assert.Empty(t, device.arms)
+}
+
+func TestAdaptiveWaitArmsAfterSpinning(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const spin = time.Second
+		device, start := new(recorder), time.Now()
+		q := join(NewChannel[int](), 0, device)
+		require.NoError(t, q.Wait(t.Context(), spin, false, func(int) (bool, error) {
+			time.Sleep(time.Millisecond) // on synctest's clock
+			return len(device.arms) > 0, nil
+		}))
+		assert.InDelta(t, spin, time.Since(start), float64(2*spinStride*time.Millisecond))
+		assert.Equal(t, Stats{Arms: 1, FoundAfterArm: 1}, q.Stats())
+	})
+}
+
+func TestFailedArmIsReportedAndTriedAgain(t *testing.T) {
+	device := &recorder{armErr: errFailed}
+	q := join(NewChannel[int](), 0, device)
+	require.ErrorIs(t, q.Wait(t.Context(), 0, false, empty), errFailed)
+	device.armErr = nil
+	require.NoError(t, q.Wait(t.Context(), 0, false, findOnPoll(2)))
+	assert.Len(t, device.arms, 2)
+}
+
+func TestSolicitedQueueIsArmedAsWidelyAsAsked(t *testing.T) {
+	device := new(recorder)
+	var q *Queue[int]
+	NewChannel[int]().Add(0, device, true, func(added *Queue[int]) { q = added })
+	for _, everything := range []bool{false, false, true, false, true} {
+		require.NoError(t, q.Wait(t.Context(), 0, everything, findOnPoll(2)))
+	}
+	assert.Equal(t, []bool{true, false}, device.arms)
+}
+
+func TestAcknowledgements(t *testing.T) {
+	device := new(recorder)
+	q := join(NewChannel[int](), 0, device)
+	for range ackBatch + 3 {
+		announce(q)
+	}
+	assert.Equal(t, []uint32{ackBatch}, device.acks)
+	require.ErrorIs(t, q.Detach(func() error {
+		assert.Equal(t, []uint32{ackBatch, 3}, device.acks)
+		return errFailed
+	}), errFailed)
+	announce(q) // the CQ has outlived Detach, as an adopted one does
+	assert.Equal(t, []uint32{ackBatch, 3, 1}, device.acks)
+}
+
+func TestEmptyWakeupsAreCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := NewChannel[int]()
+		q := join(c, 0, new(recorder))
+		var ready atomic.Bool
+		done := make(chan error)
+		go func() { done <- q.Wait(t.Context(), 0, false, func(int) (bool, error) { return ready.Load(), nil }) }()
+		synctest.Wait()
+		assert.ErrorIs(t, c.Dispatch(func() (*Queue[int], error) { return nil, errFailed }), errFailed)
+		synctest.Wait()
+		assert.Equal(t, Stats{Arms: 1}, q.Stats())
+		announce(q)
+		synctest.Wait()
+		assert.Equal(t, Stats{Arms: 2, Events: 1, EmptyWakeups: 1}, q.Stats())
+		ready.Store(true)
+		announce(q)
+		require.NoError(t, <-done)
+		assert.Equal(t, Stats{Arms: 2, Events: 2, EmptyWakeups: 1}, q.Stats())
+	})
+}
+
+func TestBusyMembersTakeTurns(t *testing.T) {
+	const members, idle = 4, 1
+	for name, take := range map[string]func(*Channel[int], Poll[int]) error{
+		"Wait": func(c *Channel[int], poll Poll[int]) error { return c.Wait(t.Context(), 0, poll) },
+		"Poll": func(c *Channel[int], poll Poll[int]) error {
+			_, err := c.Poll(poll)
+			return err
+		},
+	} {
+		c := NewChannel[int]()
+		for i := range members {
+			join(c, i, new(recorder))
+		}
+		for range 5 {
+			served := map[int]bool{}
+			for range members {
+				require.NoError(t, take(c, func(i int) (bool, error) {
+					served[i] = served[i] || i != idle
+					return i != idle, nil
+				}))
+			}
+			assert.True(t, served[0] && served[2] && served[3], "%s served %v", name, served)
+		}
+	}
+}
