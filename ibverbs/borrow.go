@@ -10,7 +10,7 @@ import (
 )
 
 func init() {
-	hook.Set(&hook.Devices[Device]{Borrow: borrowDevice, Return: returnDevice, Remove: removeDevice})
+	hook.Set(&hook.Devices[Device]{Borrow: borrowDevice, Return: returnDevice, Remove: removeDevice, Timing: timing})
 }
 
 var borrowing sync.Mutex
@@ -42,6 +42,9 @@ func returnDevice(d *Device) error {
 func removeDevice(ctx context.Context, d *Device, cause error) error {
 	var flushing sync.WaitGroup
 	for _, qp := range values(d, d.qps) {
+		// A request posted behind the flush would never complete.
+		qp.send.stop(d.failed(cause))
+		qp.recv.stop(d.failed(cause))
 		// A QP that cannot be flushed is destroyed all the same, and its waiters are told why.
 		flushing.Go(func() { _ = qp.flush(ctx) })
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 // it, and each completion goes to one of them.
 type CQ struct {
 	// mu guards the first group, and is held across every call on the C object.
-	mu queueLock
+	mu sync.Mutex
 	// plain means that a poll is one classic call, with nothing before or after.
 	plain bool
 	lane

@@ -42,3 +42,11 @@ func inRange[L int | int32 | uint32](name string, value int, limit L) error {
 	}
 	return nil
 }
+
+// during says what was being done when err, which may be nil, happened.
+func during(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", action, err)
+}

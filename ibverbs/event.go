@@ -61,6 +61,11 @@ func (d *Device) readEvent() error {
 		if event.QP != nil {
 			event.QP.failedBy(event.Type)
 		}
+	case verbs.IBV_EVENT_QP_LAST_WQE_REACHED:
+		if event.QP != nil {
+			event.QP.lastWQE.Store(true)
+			event.QP.recvCQ.queue.Stir()
+		}
 	case verbs.IBV_EVENT_GID_CHANGE:
 		d.forgetGIDs()
 	}

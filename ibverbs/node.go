@@ -12,10 +12,11 @@ import (
 //
 //  1. Device.life, by control calls: for writing to close or link queues, else
 //     for reading.
-//  2. The lock of a drain.Channel.
-//  3. The locks of work queues and CQs. Only a writer of Device.life holds
+//  2. QP.control.
+//  3. The lock of a drain.Channel.
+//  4. The locks of work queues and CQs. Only a writer of Device.life holds
 //     more than one.
-//  4. Device.mu.
+//  5. Device.mu.
 //
 // None is held while user code runs or while a call waits for a completion.
 
@@ -58,7 +59,12 @@ func (n *node) link(r rank, destroy func() error, parents ...*node) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.serial++
-	n.device, n.rank, n.serial, n.destroy, n.parents = d, r, d.serial, destroy, parents
+	n.device, n.rank, n.serial, n.destroy = d, r, d.serial, destroy
+	n.attach(parents)
+}
+
+func (n *node) attach(parents []*node) {
+	n.parents = parents
 	for _, p := range parents {
 		if p.children == nil {
 			p.children = map[*node]struct{}{}
@@ -67,7 +73,21 @@ func (n *node) link(r rank, destroy func() error, parents ...*node) {
 	}
 }
 
-// usable reports why the object can take no control call. Device.life is held.
+// relink makes an object depend on other parents. Device.life is held for writing.
+func (n *node) relink(parents ...*node) {
+	n.unlink()
+	n.attach(parents)
+}
+
+func (n *node) unlink() {
+	for _, p := range n.parents {
+		delete(p.children, n)
+	}
+	n.parents = nil
+}
+
+// usable reports why the object can take no control call, which is also why it
+// is being destroyed, if it is. Device.life is held.
 func (n *node) usable() error {
 	if n.closed {
 		return ErrClosed
@@ -93,6 +113,12 @@ func useAlone[T any](n *node, call func() (T, error)) (result T, err error) {
 		return result, err
 	}
 	return call()
+}
+
+// while is use for a call with no result.
+func (n *node) while(call func() error) error {
+	_, err := use(n, func() (struct{}, error) { return struct{}{}, call() })
+	return err
 }
 
 // do is useAlone for a call with no result.
@@ -146,10 +172,7 @@ func (n *node) closeLocked() error {
 		n.release()
 		n.release = nil
 	}
-	for _, p := range n.parents {
-		delete(p.children, n)
-	}
-	n.parents = nil
+	n.unlink()
 	return nil
 }
 

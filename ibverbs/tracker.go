@@ -39,6 +39,9 @@ type tracker struct {
 
 // track starts a tracker, whose callbacks are set.
 func (cq *CQ) track(t *tracker, qp *QP) {
+	if qp != nil {
+		qp.watchForFailure() // the cause of a flush may come through its other CQ
+	}
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
 	if cq.trackers == nil {

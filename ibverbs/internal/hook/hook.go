@@ -3,6 +3,7 @@ package hook
 
 import (
 	"context"
+	"time"
 
 	"github.com/genverbs/verbs"
 )
@@ -24,6 +25,9 @@ type Devices[D any] struct {
 	// ibverbs.ErrDeviceFailed. Memory keeps its contents until its region, its
 	// PD or the device is closed, as the last Return does.
 	Remove func(ctx context.Context, device *D, cause error) error
+	// Timing checks the fields of ibverbs.ConnectConfig that have these names,
+	// and returns them as the attributes of a QP.
+	Timing func(timeout time.Duration, retries, rnrRetries int, rnrDelay time.Duration) (verbs.QPAttr, error)
 }
 
 var devices any

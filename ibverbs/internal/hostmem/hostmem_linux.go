@@ -22,21 +22,26 @@ const (
 )
 
 // Map returns at least size bytes. From 2 MiB up it uses reserved huge pages
-// if the host has them, and else asks for transparent ones.
-func Map(size int) (Mapping, error) {
+// if the host has them, and else asks for transparent ones. Sparse memory gets
+// neither, and may exceed what the host has.
+func Map(size int, sparse bool) (Mapping, error) {
 	if size <= 0 || size > math.MaxInt-hugePage {
 		return Mapping{}, fmt.Errorf("map %d bytes: %w", size, unix.EINVAL)
 	}
-	if size >= hugePage {
+	huge, flags := size >= hugePage && !sparse, 0
+	if sparse {
+		flags = unix.MAP_NORESERVE
+	}
+	if huge {
 		if b, err := mmap(nil, roundUp(size, hugePage), unix.MAP_HUGETLB|unix.MAP_HUGE_2MB); err == nil {
 			return Mapping{Bytes: b, Huge: true}, nil
 		}
 	}
-	b, err := mmap(nil, roundUp(size, os.Getpagesize()), 0)
+	b, err := mmap(nil, roundUp(size, os.Getpagesize()), flags)
 	if err != nil {
 		return Mapping{}, fmt.Errorf("map %d bytes: %w", size, err)
 	}
-	if size >= hugePage {
+	if huge {
 		_ = unix.Madvise(b, unix.MADV_HUGEPAGE) // only a hint
 	}
 	return Mapping{Bytes: b}, nil

@@ -5,7 +5,7 @@ package hostmem
 import "errors"
 
 // Map is unsupported on this system.
-func Map(int) (Mapping, error) { return Mapping{}, errors.ErrUnsupported }
+func Map(int, bool) (Mapping, error) { return Mapping{}, errors.ErrUnsupported }
 
 // Free does nothing.
 func (Mapping) Free() {}

@@ -53,6 +53,14 @@ func (p Provider) FaultyExtendedPoll() bool { return p.Name == "rxe" && p.Releas
 // receive queue has no doorbell do that, and an unknown one might.
 func (p Provider) FlushesLazily() bool { return p.Sleepless() != All }
 
+// QueuesBeforeFailing reports whether a post that fails and blames no request
+// has queued them all. rxe does so when its doorbell fails.
+func (p Provider) QueuesBeforeFailing() bool { return p.Name == "rxe" }
+
+// ReportsLastWQE reports whether a failed QP on an SRQ is known to raise
+// IBV_EVENT_QP_LAST_WQE_REACHED, as the standard demands and rxe does not.
+func (p Provider) ReportsLastWQE() bool { return p.Name == "mlx4" || p.Name == "mlx5" }
+
 // LacksFlush reports whether the library's extended QP ends before the flush slot.
 func (p Provider) LacksFlush() bool { return p.Release != 0 && p.Release < 45 }
 

@@ -1,0 +1,43 @@
+package ibverbs
+
+import "github.com/genverbs/verbs"
+
+// Access is what may be done with a region, besides reading it locally.
+type Access uint32
+
+// The rights and options of a region.
+const (
+	// LocalWrite lets it take receives and the results of reads and atomics.
+	LocalWrite = Access(verbs.IBV_ACCESS_LOCAL_WRITE)
+	// RemoteWrite lets peers write it, and implies LocalWrite.
+	RemoteWrite = Access(verbs.IBV_ACCESS_REMOTE_WRITE)
+	// RemoteRead lets peers read it.
+	RemoteRead = Access(verbs.IBV_ACCESS_REMOTE_READ)
+	// RemoteAtomic lets peers run atomics on it, and implies LocalWrite.
+	RemoteAtomic = Access(verbs.IBV_ACCESS_REMOTE_ATOMIC)
+	// RemoteFlushGlobal and RemoteFlushPersistent allow each kind of [QP.PostFlush].
+	RemoteFlushGlobal     = Access(verbs.IBV_ACCESS_FLUSH_GLOBAL)
+	RemoteFlushPersistent = Access(verbs.IBV_ACCESS_FLUSH_PERSISTENT)
+	// WindowBind lets an [MW] be bound to it.
+	WindowBind = Access(verbs.IBV_ACCESS_MW_BIND)
+	// OnDemand pins no pages: the device faults them in as it needs them.
+	OnDemand = Access(verbs.IBV_ACCESS_ON_DEMAND)
+	// RelaxedOrdering lets the bus reorder writes to it, which is faster on
+	// some hosts. Only a completion then shows that data has arrived. A device
+	// that lacks it ignores it.
+	RelaxedOrdering = Access(verbs.IBV_ACCESS_RELAXED_ORDERING)
+
+	remoteRights = RemoteWrite | RemoteRead | RemoteAtomic
+	knownAccess  = LocalWrite | remoteRights | RemoteFlushGlobal | RemoteFlushPersistent | WindowBind | OnDemand | RelaxedOrdering
+)
+
+// String returns the C names of the flags.
+func (a Access) String() string { return verbs.AccessFlags(a).String() }
+
+// implied adds what the device demands along with a.
+func (a Access) implied() Access {
+	if a&(RemoteWrite|RemoteAtomic) != 0 {
+		return a | LocalWrite
+	}
+	return a
+}

@@ -1,0 +1,82 @@
+package ibverbs
+
+// Buffer is a range of a region, for a request to use. The zero Buffer is empty
+// and needs no region.
+type Buffer struct {
+	mr     *MR
+	offset int
+	length int // negative for a range that was out of bounds
+	slot   int // its place in a Pool, counting from 1
+}
+
+// Slice returns the bytes from and up to two offsets, as b[from:to] would. A
+// range that is out of bounds gives a Buffer that is refused with [ErrRange].
+func (b Buffer) Slice(from, to int) Buffer {
+	if from < 0 || from > to || to > b.length {
+		b.length = -1
+	} else {
+		b.offset, b.length = b.offset+from, to-from
+	}
+	return b
+}
+
+// Len returns the buffer's size in bytes.
+func (b Buffer) Len() int { return max(b.length, 0) }
+
+// Bytes returns the buffer's memory. It is nil for a dmabuf, and for a range
+// that is out of bounds.
+func (b Buffer) Bytes() []byte {
+	if b.mr == nil || b.mr.bytes == nil || b.length < 0 {
+		return nil
+	}
+	return b.mr.bytes[b.offset:][:b.length:b.length]
+}
+
+// Remote returns what a peer needs to reach the buffer. Its key opens the whole
+// region: use an [MW] to hold a peer to a range.
+func (b Buffer) Remote() Remote {
+	if b.mr == nil || b.length < 0 {
+		return Remote{}
+	}
+	return Remote{Addr: b.addr(), Key: b.mr.rkey, Len: uint64(b.length)}
+}
+
+func (b *Buffer) addr() uint64 { return b.mr.addr + uint64(b.offset) }
+
+// check reports why a buffer cannot be used in pd with the given rights.
+func (b *Buffer) check(pd *PD, need Access) error {
+	if b.length < 0 {
+		return errBadSlice
+	}
+	if b.mr == nil {
+		return nil
+	}
+	switch owner := b.mr.owner.Load(); {
+	case owner == nil:
+		return during("a buffer's region", ErrClosed)
+	case owner != pd:
+		return invalid("a buffer's region belongs to another PD")
+	case need&^b.mr.access != 0:
+		return invalid("a buffer's region lacks %v", need&^b.mr.access)
+	}
+	return nil
+}
+
+var errBadSlice = during("a buffer was sliced", ErrRange)
+
+// Remote is a range of a peer's memory. It is plain data, to pass by any means.
+type Remote struct {
+	Addr uint64
+	Key  uint32
+	// Len bounds the requests on the range before they leave this host.
+	Len uint64
+}
+
+// Slice returns the bytes from and up to two offsets. A range that is out of
+// bounds gives an empty Remote, so that using it fails with [ErrRange].
+func (r Remote) Slice(from, to int) Remote {
+	if from < 0 || from > to || uint64(to) > r.Len {
+		return Remote{}
+	}
+	return Remote{Addr: r.Addr + uint64(from), Key: r.Key, Len: uint64(to - from)}
+}

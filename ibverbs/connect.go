@@ -1,0 +1,74 @@
+package ibverbs
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/genverbs/verbs"
+)
+
+// ConnectConfig tunes a connection. With the defaults, a send to a dead peer
+// fails after 7 timeouts of half a second, which a device may stretch.
+type ConnectConfig struct {
+	Route Route
+	// MTU is by default the largest that both endpoints take. Both ends must use the same.
+	MTU verbs.MTU
+	// Timeout is how long to wait for an acknowledgement before sending again.
+	// It is rounded up to 4.096µs times a power of two, and is 537ms by default.
+	Timeout time.Duration
+	// Retries is how often to send again, up to 7, or negative for never. The
+	// default is 6, since Soft-RoCE takes 7 to mean for ever.
+	Retries int
+	// RNRRetries is how often to send again to a peer that has no receive
+	// posted, up to 6, or negative for never. The default, like 7, is for ever.
+	RNRRetries int
+	// RNRDelay is how long a peer must then wait, when this end has none
+	// posted. It is rounded up to a step from 10µs to 655ms, and is 640µs by default.
+	RNRDelay time.Duration
+}
+
+// Connect makes an RC or UC QP ready to send to a peer, which connects to this
+// QP's [QP.Endpoint] in turn. Send nothing until it has. A refusal is a
+// [*TransitionError].
+func (qp *QP) Connect(peer Endpoint, config ConnectConfig) error {
+	return qp.controlled(func() error {
+		if qp.kind == verbs.IBV_QPT_UD {
+			return invalid("a UD QP has no connection: use CreateAH")
+		}
+		attr, err := timing(config.Timeout, config.Retries, config.RNRRetries, config.RNRDelay)
+		if err != nil {
+			return err
+		}
+		if attr.AHAttr, err = qp.origin.path(peer, config.Route); err != nil {
+			return refuseConnect(verbs.IBV_QP_AV, "there is no path", err)
+		}
+		ours := qp.endpoint
+		attr.PathMTU = cmp.Or(config.MTU, min(ours.MTU, cmp.Or(peer.MTU, ours.MTU)))
+		if attr.PathMTU > ours.MTU {
+			return refuseConnect(verbs.IBV_QP_PATH_MTU, fmt.Sprintf("%v is more than the port's %v", attr.PathMTU, ours.MTU), ErrInvalid)
+		}
+		attr.DestQPNum, attr.RQPSN, attr.SQPSN = peer.QPN, peer.PSN&max24, ours.PSN
+		attr.MaxDestRdAtomic = ours.MaxReads
+		attr.MaxRdAtomic = uint8(min(int32(max(peer.MaxReads, 1)), qp.node.device.attr.OrigAttr.MaxQPInitRdAtom))
+
+		if qp.raw.State == verbs.IBV_QPS_RESET {
+			return qp.modify(append([]transition{qp.start}, qp.stepsToReady(attr)...)...)
+		}
+		return qp.modify(qp.stepsToReady(attr)...)
+	})
+}
+
+// stepsToReady returns the transitions from INIT to RTS.
+func (qp *QP) stepsToReady(attr verbs.QPAttr) (steps []transition) {
+	from := verbs.IBV_QPS_INIT
+	for _, to := range []verbs.QPState{verbs.IBV_QPS_RTR, verbs.IBV_QPS_RTS} {
+		attr.QPState = to
+		steps, from = append(steps, transition{attr, verbs.IBV_QP_STATE | required(qp.kind, from, to)}), to
+	}
+	return steps
+}
+
+func refuseConnect(attr verbs.QPAttrMask, reason string, err error) error {
+	return &TransitionError{Attr: attr, Err: err, action: "connect QP", reason: reason}
+}

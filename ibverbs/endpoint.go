@@ -1,0 +1,63 @@
+package ibverbs
+
+import (
+	"encoding/binary"
+	"net/netip"
+
+	"github.com/genverbs/verbs"
+)
+
+// Endpoint is what a peer needs to reach a QP. It marshals as JSON and as binary.
+type Endpoint struct {
+	// GID is the port's address. InfiniBand needs it only between subnets.
+	GID netip.Addr
+	// LID is the port's address within an InfiniBand subnet.
+	LID uint16
+	// QPN is the QP's number, and PSN that of the first packet that it will send.
+	QPN, PSN uint32
+	// QKey is what a datagram for the QP must carry.
+	QKey uint32
+	// MTU is the largest that the port takes, or 0 if unknown.
+	MTU verbs.MTU
+	// MaxReads is how many reads and atomics the QP serves at once. 0 is taken as 1.
+	MaxReads uint8
+}
+
+const endpointVersion = 1
+
+// wireEndpoint is the binary form, in network order. A GID of zeros is none.
+type wireEndpoint struct {
+	Version, MTU, MaxReads uint8
+	LID                    uint16
+	QPN, PSN, QKey         uint32
+	GID                    [16]byte
+}
+
+// MarshalBinary returns 33 bytes, of which the first is the format's version.
+func (e Endpoint) MarshalBinary() ([]byte, error) {
+	if e.MTU > verbs.IBV_MTU_4096 {
+		return nil, invalid("the endpoint's MTU is %v", e.MTU)
+	}
+	return binary.Append(nil, binary.BigEndian, wireEndpoint{
+		Version: endpointVersion, MTU: uint8(e.MTU), MaxReads: e.MaxReads, LID: e.LID, QPN: e.QPN, PSN: e.PSN, QKey: e.QKey, GID: e.GID.As16(),
+	})
+}
+
+// UnmarshalBinary reads what MarshalBinary wrote.
+func (e *Endpoint) UnmarshalBinary(data []byte) error {
+	var w wireEndpoint
+	if len(data) > 0 && data[0] != endpointVersion {
+		return invalid("the endpoint has format %d, and this release reads %d", data[0], endpointVersion)
+	}
+	if n, err := binary.Decode(data, binary.BigEndian, &w); err != nil || n != len(data) {
+		return invalid("an endpoint has %d bytes, not %d", binary.Size(w), len(data))
+	}
+	if verbs.MTU(w.MTU) > verbs.IBV_MTU_4096 {
+		return invalid("the endpoint's MTU is %v", verbs.MTU(w.MTU))
+	}
+	*e = Endpoint{LID: w.LID, QPN: w.QPN, PSN: w.PSN, QKey: w.QKey, MTU: verbs.MTU(w.MTU), MaxReads: w.MaxReads}
+	if gid := netip.AddrFrom16(w.GID); !gid.IsUnspecified() {
+		e.GID = gid.Unmap()
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package ibverbs
+
+import (
+	"sync/atomic"
+
+	"github.com/genverbs/verbs"
+)
+
+// MR is a memory region: memory that the device may use.
+type MR struct {
+	// owner is nil once the region is closing.
+	owner  atomic.Pointer[PD]
+	addr   uint64
+	lkey   uint32
+	access Access
+
+	rkey   uint32
+	length int
+	bytes  []byte // nil for a dmabuf
+	huge   bool
+	raw    *verbs.MR
+	node   node
+}
+
+// Bytes returns the region's memory, or nil for a dmabuf.
+func (mr *MR) Bytes() []byte { return mr.bytes }
+
+// Len returns the region's size in bytes.
+func (mr *MR) Len() int { return mr.length }
+
+// HugePages reports whether the memory came from the host's reserved huge pages.
+func (mr *MR) HugePages() bool { return mr.huge }
+
+// Buffer returns the whole region, for a request.
+func (mr *MR) Buffer() Buffer { return Buffer{mr: mr, length: mr.length} }
+
+// Slice is [Buffer.Slice] on the whole region.
+func (mr *MR) Slice(from, to int) Buffer { return mr.Buffer().Slice(from, to) }
+
+// Remote returns what a peer needs to reach the whole region.
+func (mr *MR) Remote() Remote { return mr.Buffer().Remote() }
+
+// Close deregisters the region and closes the windows that were last bound to
+// it. Requests that still use it fail. Memory from [PD.Alloc] is freed, and no
+// slice of it may be used afterwards.
+func (mr *MR) Close() error { return mr.node.close() }
+
+// Raw returns the region's handle, or nil after Close.
+func (mr *MR) Raw() *verbs.MR { return handle(&mr.node, mr.raw) }

@@ -1,0 +1,129 @@
+package ibverbs
+
+import (
+	"context"
+	"math"
+	"sync"
+)
+
+// cacheLine keeps one buffer's traffic out of its neighbours' lines.
+const cacheLine = 64
+
+// slab is a region cut into equal buffers.
+type slab struct {
+	mr           *MR
+	size, stride int
+}
+
+// allocSlab is called with Device.life held.
+func (pd *PD) allocSlab(count, size int, access Access) (s slab, err error) {
+	if count <= 0 || size <= 0 || size > math.MaxInt/count-cacheLine {
+		return s, invalid("there cannot be %d buffers of %d bytes", count, size)
+	}
+	s.size, s.stride = size, (size+cacheLine-1)/cacheLine*cacheLine
+	s.mr, err = pd.alloc(count*s.stride, access)
+	return s, err
+}
+
+func (s slab) buffer(i int) Buffer { return Buffer{mr: s.mr, offset: i * s.stride, length: s.size} }
+
+// Pool lends out equal buffers of one region, since registering is slow.
+type Pool struct {
+	node node
+	slab slab
+
+	mu       sync.Mutex
+	free     []int // the latest returned is last, and likeliest to be in the cache
+	lent     []bool
+	closed   bool
+	returned broadcast
+}
+
+// CreatePool allocates count buffers of size bytes, as [PD.Alloc] does.
+func (pd *PD) CreatePool(count, size int, access Access) (*Pool, error) {
+	p, err := use(&pd.node, func() (*Pool, error) {
+		slab, err := pd.allocSlab(count, size, access)
+		if err != nil {
+			return nil, err
+		}
+		p := &Pool{slab: slab, free: make([]int, count), lent: make([]bool, count)}
+		for i := range p.free {
+			p.free[i] = count - 1 - i
+		}
+		p.node.release = p.release
+		p.node.link(rankHelper, nil, &slab.mr.node)
+		return p, nil
+	})
+	return p, during("create pool", err)
+}
+
+// Get takes a buffer, waiting for one to be put back if need be. It holds
+// whatever its last user left in it.
+func (p *Pool) Get(ctx context.Context) (Buffer, error) {
+	p.mu.Lock()
+	for len(p.free) == 0 && !p.closed {
+		returned := p.returned.channel()
+		p.mu.Unlock()
+		select {
+		case <-returned:
+		case <-ctx.Done():
+			return Buffer{}, ctx.Err()
+		}
+		p.mu.Lock()
+	}
+	defer p.mu.Unlock()
+	if p.closed {
+		return Buffer{}, ErrClosed
+	}
+	return p.lend(), nil
+}
+
+// TryGet takes a buffer, or reports false if there is none.
+func (p *Pool) TryGet() (Buffer, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.free) == 0 || p.closed {
+		return Buffer{}, false
+	}
+	return p.lend(), true
+}
+
+func (p *Pool) lend() Buffer {
+	last := len(p.free) - 1
+	i := p.free[last]
+	p.free, p.lent[i] = p.free[:last], true
+	b := p.slab.buffer(i)
+	b.slot = i + 1
+	return b
+}
+
+// Put returns a buffer, given as any slice of it, once its requests have completed.
+func (p *Pool) Put(b Buffer) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch i := b.slot - 1; {
+	case p.closed:
+		return ErrClosed
+	case b.mr != p.slab.mr || i < 0:
+		return invalid("the buffer is not from this pool")
+	case !p.lent[i]:
+		return invalid("the buffer was already put back")
+	default:
+		p.free, p.lent[i] = append(p.free, i), false
+		p.returned.notify()
+		return nil
+	}
+}
+
+// MR returns the region that holds the buffers. Closing it closes the pool.
+func (p *Pool) MR() *MR { return p.slab.mr }
+
+// Close closes the pool and its region, lent buffers included.
+func (p *Pool) Close() error { return p.slab.mr.Close() }
+
+func (p *Pool) release() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.returned.notify()
+}

@@ -1,0 +1,112 @@
+package ibverbs
+
+import (
+	"fmt"
+
+	"github.com/genverbs/verbs"
+)
+
+// Send is a request for a send queue. The zero Send is an empty message.
+// Its buffers are the device's until it, or a later request, has completed.
+type Send struct {
+	// ID comes back in the completion. It is at most [MaxID].
+	ID    uint64
+	Op    Op
+	Flags SendFlags
+	// Imm goes to the peer with [OpSendImm] and [OpWriteImm], in host order.
+	Imm uint32
+	// Buffer, followed by More, is the data to send or write, or the room for
+	// what a read or an atomic fetches.
+	Buffer Buffer
+	More   []Buffer
+	// Inline is data to send or write in place of buffers. It needs no region,
+	// is copied at once, and is limited by [QPConfig.MaxInline].
+	Inline []byte
+	// Remote is the target of a write, a read or an atomic.
+	Remote Remote
+	// To is the destination of a datagram.
+	To *AH
+	// Add is for [OpFetchAdd], and Compare and Swap are for [OpCompareSwap].
+	Add, Compare, Swap uint64
+	// InvalidateKey is for [OpInvalidate] and [OpSendInvalidate].
+	InvalidateKey uint32
+}
+
+// Op is what a [Send] does.
+type Op uint8
+
+// The operations. UD has the first two, and UC all but reads and atomics.
+const (
+	// OpSend fills the peer's next receive.
+	OpSend Op = iota
+	// OpSendImm is OpSend with an immediate value.
+	OpSendImm
+	// OpSendInvalidate is OpSend, and revokes a key of the peer's type 2 [MW].
+	OpSendInvalidate
+	// OpWrite writes the peer's memory, unnoticed.
+	OpWrite
+	// OpWriteImm is OpWrite, and completes the peer's next receive with an immediate value.
+	OpWriteImm
+	// OpRead reads the peer's memory.
+	OpRead
+	// OpCompareSwap replaces 8 aligned bytes by Swap if they equal Compare, and fetches what they were.
+	OpCompareSwap
+	// OpFetchAdd adds Add to 8 aligned bytes, and fetches what they were.
+	OpFetchAdd
+	// OpInvalidate revokes a key of a local type 2 [MW].
+	OpInvalidate
+)
+
+var opcodes = [...]verbs.WROpcode{
+	OpSend: verbs.IBV_WR_SEND, OpSendImm: verbs.IBV_WR_SEND_WITH_IMM, OpSendInvalidate: verbs.IBV_WR_SEND_WITH_INV,
+	OpWrite: verbs.IBV_WR_RDMA_WRITE, OpWriteImm: verbs.IBV_WR_RDMA_WRITE_WITH_IMM, OpRead: verbs.IBV_WR_RDMA_READ,
+	OpCompareSwap: verbs.IBV_WR_ATOMIC_CMP_AND_SWP, OpFetchAdd: verbs.IBV_WR_ATOMIC_FETCH_AND_ADD, OpInvalidate: verbs.IBV_WR_LOCAL_INV,
+}
+
+// String returns the operation's C name.
+func (op Op) String() string {
+	if int(op) >= len(opcodes) {
+		return fmt.Sprintf("Op(%d)", uint8(op))
+	}
+	return opcodes[op].String()
+}
+
+// opSet has a bit for each Op.
+type opSet uint32
+
+const (
+	allOps     opSet = 1<<len(opcodes) - 1
+	fetchesOps opSet = 1<<OpRead | 1<<OpCompareSwap | 1<<OpFetchAdd
+)
+
+func (s opSet) has(op Op) bool { return s>>op&1 != 0 }
+
+var opsOf = map[verbs.QPType]opSet{
+	verbs.IBV_QPT_RC: allOps,
+	verbs.IBV_QPT_UC: allOps &^ fetchesOps,
+	verbs.IBV_QPT_UD: 1<<OpSend | 1<<OpSendImm,
+}
+
+// SendFlags are the options of a [Send].
+type SendFlags uint8
+
+// The options.
+const (
+	// Fence holds the request back until earlier reads and atomics are done.
+	Fence = SendFlags(verbs.IBV_SEND_FENCE)
+	// Unsignaled gives a completion only on failure. The request keeps its
+	// place in the queue until a later one's completion has been taken.
+	Unsignaled = SendFlags(verbs.IBV_SEND_SIGNALED)
+	// Solicited wakes a peer that waits with [CQConfig.SolicitedOnly].
+	Solicited = SendFlags(verbs.IBV_SEND_SOLICITED)
+
+	knownFlags = Fence | Unsignaled | Solicited
+)
+
+// PostSend posts a chain of requests, and returns how many the queue accepted.
+// Each of those gets a completion, unless it is [Unsignaled].
+//
+// If any request is invalid, none is posted. [ErrQueueFull] means that the rest
+// can be posted once completions have been taken. The last free place is kept
+// for a signalled request, without which the queue would stay full for ever.
+func (qp *QP) PostSend(sends ...Send) (int, error) { return qp.postSend(sends, nil) }

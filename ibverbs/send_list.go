@@ -1,0 +1,173 @@
+package ibverbs
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ffi"
+)
+
+// sendList is a chain of sends as the provider reads it.
+type sendList struct {
+	// wrs are linked in order, and cut after the last of len.
+	wrs  []verbs.SendWR
+	sges []verbs.SGE
+	// inline holds copies, since the caller's data may be on a stack that moves.
+	inline []byte
+	// quiet means that some request is unsignalled.
+	quiet bool
+}
+
+// resize makes the list n requests long, keeping them if it has the room.
+func (l *sendList) resize(n, sges int) {
+	if old := len(l.wrs); n > cap(l.wrs) {
+		room := max(n, 2*cap(l.wrs))
+		l.wrs, l.sges, l.inline = make([]verbs.SendWR, room), make([]verbs.SGE, room*sges), nil
+		for i := range l.wrs {
+			l.wrs[i].SGList = &l.sges[i*sges]
+			if i > 0 {
+				l.wrs[i-1].Next = &l.wrs[i]
+			}
+		}
+	} else if old < cap(l.wrs) {
+		l.wrs[old-1].Next = &l.wrs[:old+1][old]
+	}
+	l.wrs = l.wrs[:n]
+	l.wrs[n-1].Next = nil
+}
+
+// build checks and translates at least one request.
+func (l *sendList) build(q *sendQueue, sends []Send) error {
+	if len(sends) != len(l.wrs) {
+		l.resize(len(sends), q.sges)
+	}
+	wrs, flags := l.wrs[:len(sends)], SendFlags(0)
+	for i := range sends {
+		s, wr := &sends[i], &wrs[i]
+		flags |= s.Flags
+		wr.WRID, wr.SendFlags = s.ID, verbs.SendFlags(s.Flags^Unsignaled)
+		// Plain sends and writes of one buffer are the bulk of all traffic.
+		if b := &s.Buffer; uint64(b.length) <= q.longestPlain && b.usable(q.pd, 0) &&
+			s.ID>>63|uint64(s.Flags&^knownFlags)|uint64(len(s.More)|len(s.Inline)) == 0 {
+			b.describe(wr.SGList)
+			if wr.NumSGE = 1; s.Op == OpSend {
+				wr.Opcode = verbs.IBV_WR_SEND
+				continue
+			}
+			if s.Op == OpWrite && uint64(b.length) <= s.Remote.Len {
+				wr.Opcode = verbs.IBV_WR_RDMA_WRITE
+				setRemote(wr, &s.Remote)
+				continue
+			}
+		}
+		if err := l.translate(q, i, s); err != nil {
+			return inRequest(i, s.ID, err)
+		}
+	}
+	l.quiet = flags&Unsignaled != 0
+	return nil
+}
+
+func setRemote(wr *verbs.SendWR, r *Remote) {
+	target := (*verbs.SendWRRDMA)(unsafe.Pointer(&wr.WR))
+	target.RemoteAddr, target.RKey = r.Addr, r.Key
+}
+
+// translate fills in all of a request but its ID and flags.
+func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
+	switch {
+	case s.ID > MaxID:
+		return badID(s.ID)
+	case s.Flags&^knownFlags != 0:
+		return invalid("unknown flags %#x", uint8(s.Flags&^knownFlags))
+	case !q.ops.has(s.Op):
+		return invalid("%v has no %v", q.qp.kind, s.Op)
+	}
+	length, err := l.setData(q, i, s)
+	if err != nil {
+		return err
+	}
+	if length > q.longest {
+		return invalid("it has %d bytes, and the port takes %d at once", length, q.longest)
+	}
+	wr := &l.wrs[i]
+	wr.Opcode = opcodes[s.Op]
+	switch s.Op {
+	case OpSendImm, OpWriteImm:
+		wr.SetImmData(ffi.ToBE32(s.Imm))
+	case OpSendInvalidate, OpInvalidate:
+		wr.SetInvalidateRKey(s.InvalidateKey)
+	}
+	return setTarget(q, wr, s, length)
+}
+
+func (l *sendList) setData(q *sendQueue, i int, s *Send) (length uint64, err error) {
+	wr, need := &l.wrs[i], Access(0)
+	if fetchesOps.has(s.Op) {
+		need = LocalWrite
+	}
+	if wr.NumSGE, length, err = q.gather(l.sges[i*q.sges:], &s.Buffer, s.More, need); err != nil || len(s.Inline) == 0 {
+		return length, err
+	}
+	switch most := int(q.qp.capacity.MaxInlineData); {
+	case length > 0:
+		return 0, invalid("it has both Inline and a buffer")
+	case need != 0:
+		return 0, invalid("%v cannot be inline", s.Op)
+	case len(s.Inline) > most:
+		return 0, invalid("Inline has %d bytes, and the QP's MaxInline is %d", len(s.Inline), most)
+	default:
+		if l.inline == nil {
+			l.inline = make([]byte, cap(l.wrs)*most)
+		}
+		data := l.inline[i*most:]
+		*wr.SGList, wr.NumSGE = verbs.NewSGE(data[:copy(data, s.Inline)], 0), 1
+		wr.SendFlags |= verbs.IBV_SEND_INLINE
+		return uint64(len(s.Inline)), nil
+	}
+}
+
+func setTarget(q *sendQueue, wr *verbs.SendWR, s *Send, length uint64) error {
+	switch s.Op {
+	case OpSend, OpSendImm, OpSendInvalidate:
+		if q.qp.kind == verbs.IBV_QPT_UD {
+			return setDestination(q.pd, wr, s.To)
+		}
+		return nil
+	case OpInvalidate:
+		if length > 0 {
+			return invalid("%v carries no data", s.Op)
+		}
+		return nil
+	case OpCompareSwap, OpFetchAdd:
+		if length != 8 || wr.NumSGE != 1 || s.Remote.Addr%8 != 0 {
+			return invalid("an atomic needs one buffer of 8 bytes, and a remote address that is a multiple of 8")
+		}
+		target := verbs.SendWRAtomic{RemoteAddr: s.Remote.Addr, RKey: s.Remote.Key, CompareAdd: s.Add}
+		if s.Op == OpCompareSwap {
+			target.CompareAdd, target.Swap = s.Compare, s.Swap
+		}
+		wr.WR.SetAtomic(target)
+	default:
+		setRemote(wr, &s.Remote)
+	}
+	if length > s.Remote.Len {
+		return fmt.Errorf("%d bytes, of a Remote of %d: %w", length, s.Remote.Len, ErrRange)
+	}
+	return nil
+}
+
+func setDestination(pd *PD, wr *verbs.SendWR, to *AH) error {
+	if to == nil {
+		return invalid("a datagram needs an address in To")
+	}
+	switch to.owner.Load() {
+	case pd:
+		wr.WR.SetUD(to.target)
+		return nil
+	case nil:
+		return during("its address handle", ErrClosed)
+	}
+	return invalid("its address handle belongs to another PD")
+}

@@ -1,0 +1,51 @@
+package ibverbs
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/genverbs/verbs"
+)
+
+// timing encodes the timers of a [ConnectConfig].
+func timing(timeout time.Duration, retries, rnrRetries int, rnrDelay time.Duration) (attr verbs.QPAttr, err error) {
+	const lastTimeout, lastRNRDelay, mostRetries = 31, 32, 7
+	refuse := func(mask verbs.QPAttrMask, format string, value, most fmt.Stringer) error {
+		return refuseConnect(mask, fmt.Sprintf(format, value, most), ErrInvalid)
+	}
+	switch {
+	case timeout < 0 || timeout > ackTimeout(lastTimeout):
+		return attr, refuse(verbs.IBV_QP_TIMEOUT, "Timeout is %v, not from 0 to %v", timeout, ackTimeout(lastTimeout))
+	case rnrDelay < 0 || rnrDelay > rnrTimeout(lastRNRDelay):
+		return attr, refuse(verbs.IBV_QP_MIN_RNR_TIMER, "RNRDelay is %v, not from 0 to %v", rnrDelay, rnrTimeout(lastRNRDelay))
+	case retries > mostRetries:
+		return attr, refuseConnect(verbs.IBV_QP_RETRY_CNT, fmt.Sprintf("Retries is %d, and the most is 7", retries), ErrInvalid)
+	case rnrRetries > mostRetries:
+		return attr, refuseConnect(verbs.IBV_QP_RNR_RETRY, fmt.Sprintf("RNRRetries is %d, and the most is 7", rnrRetries), ErrInvalid)
+	}
+	return verbs.QPAttr{
+		Timeout:     firstCode(ackTimeout, cmp.Or(timeout, 500*time.Millisecond)),
+		MinRNRTimer: firstCode(rnrTimeout, cmp.Or(rnrDelay, 640*time.Microsecond)) % lastRNRDelay, // the longest is written as 0
+		RetryCnt:    uint8(max(cmp.Or(retries, mostRetries-1), 0)),
+		RNRRetry:    uint8(max(cmp.Or(rnrRetries, mostRetries), 0)),
+	}, nil
+}
+
+// firstCode returns the lowest code, from 1, that stands for at least d.
+func firstCode(duration func(code uint8) time.Duration, d time.Duration) (code uint8) {
+	for code = 1; duration(code) < d; {
+		code++
+	}
+	return code
+}
+
+func ackTimeout(code uint8) time.Duration { return 4096 * time.Nanosecond << code }
+
+// rnrTimeout runs 10µs, 20, 30, 40, 60, 80, 120 and so on.
+func rnrTimeout(code uint8) time.Duration {
+	if code%2 == 1 && code > 1 {
+		return 15 * time.Microsecond << (code / 2)
+	}
+	return 10 * time.Microsecond << (code / 2)
+}
