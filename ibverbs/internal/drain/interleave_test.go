@@ -57,9 +57,14 @@ var scenarios = []struct {
 // smaller returns s with bounds that take a small part of the time.
 func (s scenario) smaller() scenario {
 	s.completions--
-	s.spurious, s.cancels = min(s.spurious, 1), min(s.cancels, 1)
+	if s.spurious, s.cancels = min(s.spurious, 1), min(s.cancels, 1); s.queues > 1 {
+		s.cancels = 0
+	}
 	if len(s.waiters) > 1 {
 		s.spurious, s.cancels = 0, 0
+	}
+	if s.queues > 1 && len(s.waiters) > 1 {
+		s.completions = 1
 	}
 	if s.closeEarly {
 		s.queues = 1

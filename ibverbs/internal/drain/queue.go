@@ -113,13 +113,14 @@ func (q *Queue[T]) arm(w *waiter[T], level arming) error {
 }
 
 // settle lets the channel's waiters pass over a queue that w found armed and
-// empty, unless it was stirred since.
-func (q *Queue[T]) settle(w *waiter[T]) {
+// empty, unless it was stirred since. It reports whether w has a wake-up pending.
+func (q *Queue[T]) settle(w *waiter[T]) bool {
 	q.channel.mu.Lock()
 	defer q.channel.mu.Unlock()
 	if q.stirs == w.stirs {
 		q.unlist()
 	}
+	return len(w.token) > 0
 }
 
 // The rest is called with the channel's lock held.

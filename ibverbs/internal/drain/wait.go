@@ -62,7 +62,10 @@ func (c *Channel[T]) Wait(ctx context.Context, spin time.Duration, poll Poll[T])
 			if found, err := w.queue.pollArmed(w, w.queue.level, poll); found || err != nil {
 				return err
 			}
-			w.queue.settle(w)
+			// Traffic for others can keep some member unsettled for ever.
+			if stirred := w.queue.settle(w); stirred && ctx.Err() != nil {
+				return ctx.Err()
+			}
 		}
 		if err := w.sleep(ctx); err != nil {
 			return err

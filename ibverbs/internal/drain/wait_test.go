@@ -162,3 +162,30 @@ func TestBusyMembersTakeTurns(t *testing.T) {
 		}
 	}
 }
+
+// A channel's other takers can keep its members in need of another look for
+// ever, and a waiter that finds nothing then never gets as far as sleeping.
+func TestChannelWaitObeysContextAmidOthersTraffic(t *testing.T) {
+	c := NewChannel[int]()
+	queues := []*Queue[int]{join(c, 0, new(recorder)), join(c, 1, new(recorder))}
+	ctx, cancel := context.WithCancel(t.Context())
+	polls := 0
+	err := c.Wait(ctx, 0, func(i int) (bool, error) {
+		announce(queues[1-i])
+		if polls++; polls == 10 {
+			cancel()
+		}
+		return polls == 1000, nil
+	})
+	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestCancelledChannelWaitStillFindsWork(t *testing.T) {
+	c := NewChannel[int]()
+	for i := range 4 {
+		join(c, i, new(recorder))
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.NoError(t, c.Wait(ctx, 0, func(i int) (bool, error) { return i == 3, nil }))
+}
