@@ -24,7 +24,8 @@ type CQConfig struct {
 	// Spin is how long an [Adaptive] wait polls. The default is 50µs.
 	Spin time.Duration
 	// SolicitedOnly wakes a parked waiter only for a failure or for a message
-	// sent with [Solicited]. It then gets the earlier completions too.
+	// sent with [Solicited]. It then gets the earlier completions too. A device
+	// that lacks this wakes it for every completion.
 	SolicitedOnly bool
 	// Vector selects the interrupt for the CQ's events, below [Device.Vectors].
 	Vector int

@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"errors"
 	"fmt"
 	"syscall"
 	"testing"
@@ -135,11 +134,10 @@ func TestExtendedPollThatFailsHalfwayLosesNothing(t *testing.T) {
 
 func TestSolicitedOnlyOnAProviderThatRefusesIt(t *testing.T) {
 	_, r := plug(t, fakeverbs.Config{Provider: fakeverbs.EFA})
-	cq, err := r.Device.CreateCQ(ibverbs.CQConfig{SolicitedOnly: true})
-	if err == nil {
-		err = r.Waiter(t.Context(), cq, 1).Wait()
-	}
-	assert.ErrorIs(t, err, errors.ErrUnsupported)
+	cq := r.CQ(ibverbs.CQConfig{SolicitedOnly: true})
+	sleeper := r.Sleeper(cq, 1)
+	r.Feed(cq).Deliver(1)
+	assert.Equal(t, []uint64{1}, sleeper.IDs(), "it is armed for every completion instead")
 }
 
 func TestCloseWithAnEventUnread(t *testing.T) {

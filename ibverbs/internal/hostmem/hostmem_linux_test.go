@@ -17,7 +17,7 @@ func zeroed(b []byte) bool { return bytes.Count(b, []byte{0}) == len(b) }
 func TestMap(t *testing.T) {
 	page := os.Getpagesize()
 	for _, size := range []int{1, page, page + 1, hugePage, hugePage + 1} {
-		m, err := Map(size)
+		m, err := Map(size, false)
 		require.NoError(t, err)
 		unit := page
 		if m.Huge {
@@ -34,7 +34,7 @@ func TestMap(t *testing.T) {
 
 func TestMapRefusesImpossibleSizes(t *testing.T) {
 	for size, want := range map[int]error{0: unix.EINVAL, -1: unix.EINVAL, math.MaxInt: unix.EINVAL, math.MaxInt - hugePage: unix.ENOMEM} {
-		m, err := Map(size)
+		m, err := Map(size, false)
 		assert.ErrorIs(t, err, want, "%d bytes", size)
 		assert.Nil(t, m.Bytes)
 		m.Free()
@@ -42,7 +42,7 @@ func TestMapRefusesImpossibleSizes(t *testing.T) {
 }
 
 func TestFreedMemoryIsZerosAndDoesNotFault(t *testing.T) {
-	m, err := Map(3 * os.Getpagesize())
+	m, err := Map(3 * os.Getpagesize(), false)
 	require.NoError(t, err)
 	copy(m.Bytes, bytes.Repeat([]byte{0xff}, len(m.Bytes)))
 	m.Free()
@@ -54,7 +54,7 @@ func TestQuarantineIsBounded(t *testing.T) {
 	mappings := make([]Mapping, quarantineCount+1)
 	for i := range mappings {
 		var err error
-		mappings[i], err = Map(1)
+		mappings[i], err = Map(1, false)
 		require.NoError(t, err)
 	}
 	for _, m := range mappings {

@@ -106,7 +106,9 @@ func TestStalledPeerDelaysNoOther(t *testing.T) {
 	require.NoError(t, rdmacm.Establish(stalled))
 	late, err := listener.Accept(w.ctx)
 	w.own(late, err)
-	assert.Equal(t, rdmacm.GetSrcPort(stalled).Host(), late.RemoteAddr().Port())
+	port, err := rdmacm.GetSrcPort(stalled)
+	require.NoError(t, err)
+	assert.Equal(t, port.Host(), late.RemoteAddr().Port())
 }
 
 // stall dials with librdmacm itself, and returns with the handshake's last

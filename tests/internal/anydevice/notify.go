@@ -111,12 +111,10 @@ func (s *Suite) TestOneEventAndMoreCompletionsThanTheBufferHolds() {
 func (s *Suite) TestOneEventAndMoreCompletionsThanALoopsBatch() {
 	t, r := s.start()
 	cq := r.CQ(ibverbs.CQConfig{})
-	feed := r.Feed(cq)
-	r.Arm(cq)
 	want := rig.Count(129)
-	feed.Deliver(want[:64]...)
-	feed.Deliver(want[64:128]...)
-	feed.Deliver(want[128])
+	feed := r.FeedOver(r.Pair(ibverbs.QPConfig{SendDepth: len(want)}, ibverbs.QPConfig{RecvCQ: cq, RecvDepth: len(want)}))
+	r.Arm(cq)
+	feed.Deliver(want...)
 
 	var got []uint64
 	for c, err := range cq.Completions(r.Context()) {
