@@ -64,32 +64,36 @@ func TestOpenRefuses(t *testing.T) {
 	}
 	hugeHeader := tinyInstalled.write(t)
 	grown(filepath.Join(hugeHeader, mainHeader), maxHeaderSize+1)
-	crowd := make([]tar.Header, maxEntries)
-	for i := range crowd {
-		crowd[i].Name = strconv.Itoa(i)
-	}
 
-	for name, c := range map[string]struct{ path, want string }{
-		"empty directory":  {t.TempDir(), "no infiniband/verbs.h here"},
-		"huge header":      {hugeHeader, "limit of 8 MiB"},
-		"unpublished":      {tinySource.with("libibverbs/CMakeLists.txt", "").write(t), "publishes no infiniband/verbs.h"},
-		"missing header":   {publishing("gone.h"), `librdmacm/CMakeLists.txt:3: published header "gone.h": it is missing`},
-		"header outside":   {publishing("../../x.h"), "outside the source tree"},
-		"not an archive":   {writeArchive(t, []byte("<html>Not found</html>")), "not a .tar.gz"},
-		"truncated":        {writeArchive(t, good[:len(good)/2]), "broken archive"},
-		"bad checksum":     {writeArchive(t, badChecksum), "broken archive: gzip: invalid checksum"},
-		"parent path":      {withEntries(tar.Header{Name: "a/../../x.h"}), "is outside the archive"},
-		"absolute path":    {withEntries(tar.Header{Name: "/x.h"}), "is outside the archive"},
-		"symlink out":      {withEntries(tar.Header{Name: "a/x", Typeflag: tar.TypeSymlink, Linkname: "../../x"}), "links to"},
-		"hard link out":    {withEntries(tar.Header{Name: "a/x", Typeflag: tar.TypeLink, Linkname: "../x"}), "links to"},
-		"device":           {withEntries(tar.Header{Name: "x", Typeflag: tar.TypeChar}), "neither a file"},
-		"duplicate":        {withEntries(tar.Header{Name: "libibverbs/verbs.h"}), "appears twice"},
-		"deep":             {withEntries(tar.Header{Name: strings.Repeat("d/", 40) + "x.h"}), "directories deep"},
-		"huge member":      {withEntries(tar.Header{Name: "x.h", Size: maxHeaderSize + 1}), "limit of 8 MiB"},
-		"huge unpacked":    {withEntries(tar.Header{Name: "x", Size: maxUnpackedSize}), "limit of 256 MiB"},
-		"too many entries": {withEntries(crowd...), "100000 entries"},
-		"huge archive":     {grown(writeArchive(t, good), maxArchiveSize+1), "limit of 64 MiB"},
-	} {
+	type refusal struct{ path, want string }
+	cases := map[string]refusal{
+		"empty directory": {t.TempDir(), "no infiniband/verbs.h here"},
+		"huge header":     {hugeHeader, "limit of 8 MiB"},
+		"unpublished":     {tinySource.with("libibverbs/CMakeLists.txt", "").write(t), "publishes no infiniband/verbs.h"},
+		"missing header":  {publishing("gone.h"), `librdmacm/CMakeLists.txt:3: published header "gone.h": it is missing`},
+		"header outside":  {publishing("../../x.h"), "outside the source tree"},
+		"not an archive":  {writeArchive(t, []byte("<html>Not found</html>")), "not a .tar.gz"},
+		"truncated":       {writeArchive(t, good[:len(good)/2]), "broken archive"},
+		"bad checksum":    {writeArchive(t, badChecksum), "broken archive: gzip: invalid checksum"},
+		"parent path":     {withEntries(tar.Header{Name: "a/../../x.h"}), "is outside the archive"},
+		"absolute path":   {withEntries(tar.Header{Name: "/x.h"}), "is outside the archive"},
+		"symlink out":     {withEntries(tar.Header{Name: "a/x", Typeflag: tar.TypeSymlink, Linkname: "../../x"}), "links to"},
+		"hard link out":   {withEntries(tar.Header{Name: "a/x", Typeflag: tar.TypeLink, Linkname: "../x"}), "links to"},
+		"device":          {withEntries(tar.Header{Name: "x", Typeflag: tar.TypeChar}), "neither a file"},
+		"duplicate":       {withEntries(tar.Header{Name: "libibverbs/verbs.h"}), "appears twice"},
+		"deep":            {withEntries(tar.Header{Name: strings.Repeat("d/", 40) + "x.h"}), "directories deep"},
+		"huge member":     {withEntries(tar.Header{Name: "x.h", Size: maxHeaderSize + 1}), "limit of 8 MiB"},
+		"huge archive":    {grown(writeArchive(t, good), maxArchiveSize+1), "limit of 64 MiB"},
+	}
+	if !testing.Short() {
+		crowd := make([]tar.Header, maxEntries)
+		for i := range crowd {
+			crowd[i].Name = strconv.Itoa(i)
+		}
+		cases["too many entries"] = refusal{withEntries(crowd...), "100000 entries"}
+		cases["huge unpacked"] = refusal{withEntries(tar.Header{Name: "x", Size: maxUnpackedSize}), "limit of 256 MiB"}
+	}
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			_, err := Open(c.path)
 			require.ErrorContains(t, err, c.want)

@@ -24,24 +24,26 @@ func pinned(t *testing.T) *oracle.Subject {
 	return cached
 }
 
-// gcc judges the model, and the model judges the compiled packages.
+// gcc judges the model, and the model judges the compiled packages. For other
+// CPUs the differential test does the second half, as it builds them anyway.
 func TestLayoutsAndConstants(t *testing.T) {
 	s := pinned(t)
 	for _, cpu := range oracle.CPUs() {
 		t.Run(cpu, func(t *testing.T) {
 			t.Parallel()
 			t.Logf("gcc agrees on %d values", s.Verify(t, cpu))
-			report := s.Probe(t, cpu, probe.Request{Layouts: true})
-			oracle.Pass(t, report)
-			for _, what := range []string{"records", "fields", "accessors", "enums", "constants"} {
-				assert.Positive(t, report.Counts[what], what)
+			if cpu == runtime.GOARCH {
+				oracle.Pass(t, s.Probe(t, cpu, probe.Request{Layouts: true}), oracle.LayoutCounts...)
 			}
 		})
+	}
+	if !testing.Short() {
+		t.Run("a wrong package is caught", aWrongPackageIsCaught)
 	}
 }
 
 // A package that is true to another model compiles, assertions and all.
-func TestAWrongPackageIsCaught(t *testing.T) {
+func aWrongPackageIsCaught(t *testing.T) {
 	wrong := oracle.Load(t, pinned(t).Config.Release)
 	p := wrong.Model.Package("verbs")
 	wc := p.Record("ibv_wc")

@@ -2,9 +2,8 @@ package differential
 
 import (
 	"flag"
+	"slices"
 	"testing"
-
-	"github.com/stretchr/testify/assert"
 
 	"github.com/genverbs/verbs/tests/internal/oracle"
 	"github.com/genverbs/verbs/tests/internal/probe"
@@ -17,14 +16,11 @@ func TestGoDoesWhatCDoes(t *testing.T) {
 	for _, cpu := range oracle.CPUs() {
 		t.Run(cpu, func(t *testing.T) {
 			t.Parallel()
-			report := s.Probe(t, cpu, probe.Request{Calls: true, Seed: *seed})
-			oracle.Pass(t, report)
-			for _, what := range []string{
-				"inline functions", "macro functions", "exported functions", "direct forms",
-				"trials with a nil slot", "trials with a legacy context", "trials with a shorter verbs_context",
-			} {
-				assert.Positive(t, report.Counts[what], what)
-			}
+			report := s.Probe(t, cpu, probe.Request{Layouts: true, Calls: true, Seed: *seed})
+			oracle.Pass(t, report, slices.Concat(oracle.LayoutCounts, oracle.CallCounts)...)
 		})
+	}
+	if !testing.Short() {
+		t.Run("mistranslations are caught", mistranslationsAreCaught)
 	}
 }

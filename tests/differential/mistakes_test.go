@@ -49,7 +49,7 @@ var mistakes = map[string]mistake{
 }
 
 // The probe is given the wrong model too, as it would be by a faulty parser.
-func TestMistranslationsAreCaught(t *testing.T) {
+func mistranslationsAreCaught(t *testing.T) {
 	s := oracle.Load(t, oracle.Open(t, testenv.Include(t)))
 	s.Model.Packages = []*model.Package{s.Model.Package("verbs")}
 	for name, m := range mistakes {

@@ -61,19 +61,22 @@ func TestEachReleaseBuildsAndAgreesWithGCC(t *testing.T) {
 	for _, version := range versions {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			s := oracle.Load(t, find(t, version)).Emit(t)
-			t.Logf("release %q, %d packages", s.Model.Release, len(s.Model.Packages))
-			if !testing.Short() {
-				assert.Len(t, s.Model.Packages, 5)
-			}
+			s := oracle.Load(t, find(t, version))
 			for _, cpu := range oracle.CPUs() {
-				s.Verify(t, cpu)
+				t.Logf("release %q on %s: gcc agrees on %d values", s.Model.Release, cpu, s.Verify(t, cpu))
+			}
+			if testing.Short() {
+				return
+			}
+			assert.Len(t, s.Emit(t).Model.Packages, 5)
+			for _, cpu := range oracle.CPUs() {
 				// arm64 alone has layouts of its own, so the other CPUs seldom tell more.
 				if cpu != runtime.GOARCH && (cpu == "arm64" || testAll(t)) {
 					s.Build(t, cpu)
 				}
 			}
-			oracle.Pass(t, s.Probe(t, runtime.GOARCH, probe.Request{Layouts: true, Calls: true, Seed: 1}))
+			oracle.Pass(t, s.Probe(t, runtime.GOARCH, probe.Request{Layouts: true, Calls: true, Seed: 1}),
+				slices.Concat(oracle.LayoutCounts, oracle.CallCounts)...)
 		})
 	}
 }

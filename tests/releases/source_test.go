@@ -66,16 +66,16 @@ func sourceTree(t *testing.T, release *headers.Release) fstest.MapFS {
 
 func TestSourceTreeAndPrefixGiveTheSameBytes(t *testing.T) {
 	// Only for the pin does the output name its release.
-	versions := []string{headers.Pinned().Version, oldest}
-	if testing.Short() {
-		versions = versions[:1]
-	}
-	for _, version := range versions {
+	for _, version := range []string{headers.Pinned().Version, oldest} {
 		prefix, dir := oracle.Open(t, testenv.Prefix(t, version)), t.TempDir()
 		tree := sourceTree(t, prefix)
 		require.NoError(t, os.CopyFS(dir, tree))
 		sources := []string{filepath.Join(dir, "rdma-core")}
-		if version != oldest && !testing.Short() {
+		if testing.Short() {
+			assert.NoError(t, headers.Pinned().Check(oracle.Open(t, sources[0])), "the headers, at least, are the same")
+			return
+		}
+		if version != oldest {
 			sources = append(sources, tarball(t, tree))
 		}
 

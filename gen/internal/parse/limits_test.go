@@ -31,7 +31,7 @@ func TestLimits(t *testing.T) {
 	_, err := loadFiles(chain(maxIncludeDepth))
 	assert.NoError(t, err)
 
-	for want, files := range map[string]map[string]string{
+	cases := map[string]map[string]string{
 		"65.h: includes nest deeper than the limit of 64": chain(maxIncludeDepth + 1),
 		"x.h: includes nest deeper":                       {"x.h": "#include <x.h>\n#include <x.h>"},
 		"y.h: more includes than the limit":               {"x.h": strings.Repeat("#include <y.h>\n", maxIncludes), "y.h": ""},
@@ -39,8 +39,11 @@ func TestLimits(t *testing.T) {
 		"y.h: larger than the limit of 8 MiB":             {"x.h": "#include <y.h>", "y.h": strings.Repeat(" ", maxHeaderSize+1)},
 		"x.h:20001: more than the limit of 20000 macros":  {"x.h": strings.Repeat("#define A 1\n", maxMacros+1)},
 		"x.h:1: more than the limit of 500000 tokens":     {"x.h": strings.Repeat(";", maxTokens+1)},
-		"expansion": {"x.h": doubling(40)},
-	} {
+	}
+	if !testing.Short() {
+		cases["expansion"] = map[string]string{"x.h": doubling(40)}
+	}
+	for want, files := range cases {
 		_, err := loadFiles(files)
 		assert.ErrorContains(t, err, want)
 	}

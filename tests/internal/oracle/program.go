@@ -16,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/genverbs/verbs/gen"
@@ -65,11 +66,24 @@ func crash(stderr string) string {
 	return strings.Join(lines[max(first-1, 0):], "\n")
 }
 
-// Pass fails the test for each failure in a report, and logs what it counted.
-func Pass(t *testing.T, report probe.Report) {
+// What a probe of rdma-core's headers counts, for each half of a request.
+var (
+	LayoutCounts = []string{"records", "fields", "accessors", "enums", "constants"}
+	CallCounts   = []string{
+		"inline functions", "macro functions", "exported functions", "direct forms",
+		"trials with a nil slot", "trials with a legacy context", "trials with a shorter verbs_context",
+	}
+)
+
+// Pass fails the test for each failure in a report, and for each of counted that
+// the probe never met. It logs all the counts.
+func Pass(t *testing.T, report probe.Report, counted ...string) {
 	t.Helper()
 	for _, name := range slices.Sorted(maps.Keys(report.Failures)) {
 		t.Errorf("%s: %s", name, report.Failures[name])
+	}
+	for _, what := range counted {
+		assert.Positive(t, report.Counts[what], what)
 	}
 	t.Log(report.Counts)
 }
