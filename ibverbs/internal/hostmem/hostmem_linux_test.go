@@ -32,6 +32,14 @@ func TestMap(t *testing.T) {
 	}
 }
 
+func TestSparseMemoryHasSmallPages(t *testing.T) {
+	m, err := Map(hugePage+1, true)
+	require.NoError(t, err)
+	defer m.Free()
+	assert.False(t, m.Huge)
+	assert.Equal(t, hugePage+os.Getpagesize(), len(m.Bytes))
+}
+
 func TestMapRefusesImpossibleSizes(t *testing.T) {
 	for size, want := range map[int]error{0: unix.EINVAL, -1: unix.EINVAL, math.MaxInt: unix.EINVAL, math.MaxInt - hugePage: unix.ENOMEM} {
 		m, err := Map(size, false)
@@ -42,7 +50,7 @@ func TestMapRefusesImpossibleSizes(t *testing.T) {
 }
 
 func TestFreedMemoryIsZerosAndDoesNotFault(t *testing.T) {
-	m, err := Map(3 * os.Getpagesize(), false)
+	m, err := Map(3*os.Getpagesize(), false)
 	require.NoError(t, err)
 	copy(m.Bytes, bytes.Repeat([]byte{0xff}, len(m.Bytes)))
 	m.Free()
