@@ -8,7 +8,6 @@ type MW struct {
 	node node
 	pd   *PD
 	raw  *verbs.MW
-	key  uint32 // of the latest bind of a type 2 window; Device.life guards it
 }
 
 // AllocMW creates a window. Type 1 serves every QP of the domain, and binding
@@ -23,7 +22,7 @@ func (pd *PD) AllocMW(kind verbs.MWType) (*MW, error) {
 		if err != nil {
 			return nil, err
 		}
-		mw := &MW{pd: pd, raw: raw, key: raw.RKey}
+		mw := &MW{pd: pd, raw: raw}
 		mw.node.link(rankMW, func() error { return destroyed(verbs.DeallocMW(raw)) }, &pd.node)
 		return mw, nil
 	})
@@ -57,7 +56,7 @@ func (qp *QP) PostBind(id uint64, mw *MW, buffer Buffer, access Access) (Remote,
 		} else {
 			mw.node.relink(&qp.pd.node, &buffer.mr.node, &qp.node)
 		}
-		return Remote{Addr: info.Addr, Key: mw.key, Len: info.Length}, nil
+		return Remote{Addr: info.Addr, Key: mw.raw.RKey, Len: info.Length}, nil
 	})
 	return remote, during("bind window", err)
 }
@@ -80,13 +79,11 @@ func (qp *QP) checkBind(mw *MW, buffer Buffer, access Access) error {
 
 func (mw *MW) bind(qp *verbs.QP, id uint64, info verbs.MWBindInfo) error {
 	if mw.raw.Type == verbs.IBV_MW_TYPE_1 {
-		err := verbs.BindMW(qp, mw.raw, &verbs.MWBind{WRID: id, SendFlags: verbs.IBV_SEND_SIGNALED, BindInfo: info})
-		mw.key = mw.raw.RKey
-		return err
+		return verbs.BindMW(qp, mw.raw, &verbs.MWBind{WRID: id, SendFlags: verbs.IBV_SEND_SIGNALED, BindInfo: info})
 	}
-	mw.key = verbs.IncRKey(mw.key)
+	key := verbs.IncRKey(mw.raw.RKey)
 	wr := verbs.SendWR{WRID: id, Opcode: verbs.IBV_WR_BIND_MW, SendFlags: verbs.IBV_SEND_SIGNALED}
-	wr.SetBindMW(verbs.SendWRBindMW{MW: mw.raw, RKey: mw.key, BindInfo: info})
+	wr.SetBindMW(verbs.SendWRBindMW{MW: mw.raw, RKey: mw.raw.RKey, BindInfo: info})
 	_, err := verbs.PostSend(qp, &wr)
 	return err
 }
