@@ -41,7 +41,8 @@ func (c *Channel) Poll(buf []Completion) (*CQ, int, error) {
 }
 
 // Wait is [CQ.Wait] for whichever of the channel's CQs has completions, which
-// it returns. A busy CQ cannot starve the others.
+// it returns. A busy CQ cannot starve the others. A cancelled wait may leave
+// completions for the next call, and loses none.
 //
 // A CQ that has overrun is returned with its error, in turn with the others,
 // until it is closed.

@@ -31,6 +31,7 @@ type CQ struct {
 	// inspect means that each completion is looked at before it is handed out.
 	inspect   bool
 	datagrams bool // some completions have a source
+	mislabels bool // see provider.MislabelsInvalidation
 	trackers  map[uint32]*tracker
 	lastKey   uint32
 	scratch   []Completion

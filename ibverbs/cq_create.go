@@ -152,7 +152,8 @@ func (d *Device) adoptCQ(raw *verbs.CQ, config CQConfig) (*CQ, error) {
 // start puts a new CQ into service.
 func (cq *CQ) start(solicitedOnly, owned bool) {
 	d := cq.channel.node.device
-	cq.size, cq.plain = int(cq.raw.CQE), cq.ex == nil
+	cq.size, cq.mislabels = int(cq.raw.CQE), d.provider.MislabelsInvalidation()
+	cq.inspect, cq.plain = cq.mislabels, cq.ex == nil && !cq.mislabels
 	cq.qps, cq.lead = map[uint32]*QP{}, make(chan struct{}, 1)
 	cq.node.release = cq.release
 	cq.node.link(rankCQ, func() error { return cq.destroy(owned) }, &cq.channel.node)

@@ -96,7 +96,7 @@ func (cq *CQ) readExtended(c *Completion) {
 	c.opcode = verbs.WCReadOpcodeDirect(s, ex)
 	c.length = verbs.WCReadByteLenDirect(s, ex)
 	if c.opcode&verbs.IBV_WC_RECV != 0 {
-		c.flags = verbs.WCReadWCFlagsDirect(s, ex)
+		c.flags = cq.mend(verbs.WCReadWCFlagsDirect(s, ex))
 		if c.flags&verbs.IBV_WC_WITH_IMM != 0 {
 			c.imm = uint32(verbs.WCReadImmDataDirect(s, ex))
 		} else if c.flags&verbs.IBV_WC_WITH_INV != 0 {
@@ -123,6 +123,7 @@ func (cq *CQ) route(batch []Completion) (kept int) {
 		if c.status != verbs.IBV_WC_SUCCESS {
 			cq.noteFailure(c)
 		}
+		c.flags = cq.mend(c.flags)
 		if key, slot, tracked := splitID(c.id); !tracked {
 			batch[kept] = *c
 			kept++
@@ -132,6 +133,13 @@ func (cq *CQ) route(batch []Completion) (kept int) {
 		}
 	}
 	return kept
+}
+
+func (cq *CQ) mend(flags verbs.WCFlags) verbs.WCFlags {
+	if cq.mislabels && flags&verbs.IBV_WC_IP_CSUM_OK != 0 {
+		return flags&^verbs.IBV_WC_IP_CSUM_OK | verbs.IBV_WC_WITH_INV
+	}
+	return flags
 }
 
 // noteFailure tells a QP that one of its requests failed.

@@ -83,7 +83,10 @@ func (mw *MW) bind(qp *verbs.QP, id uint64, info verbs.MWBindInfo) error {
 	}
 	key := verbs.IncRKey(mw.raw.RKey)
 	wr := verbs.SendWR{WRID: id, Opcode: verbs.IBV_WR_BIND_MW, SendFlags: verbs.IBV_SEND_SIGNALED}
-	wr.SetBindMW(verbs.SendWRBindMW{MW: mw.raw, RKey: mw.raw.RKey, BindInfo: info})
+	wr.SetBindMW(verbs.SendWRBindMW{MW: mw.raw, RKey: key, BindInfo: info})
 	_, err := verbs.PostSend(qp, &wr)
+	if err == nil {
+		mw.raw.RKey = key // providers name the window by it in the next bind
+	}
 	return err
 }

@@ -61,6 +61,10 @@ func (p Provider) QueuesBeforeFailing() bool { return p.Name == "rxe" }
 // IBV_EVENT_QP_LAST_WQE_REACHED, as the standard demands and rxe does not.
 func (p Provider) ReportsLastWQE() bool { return p.Name == "mlx4" || p.Name == "mlx5" }
 
+// MislabelsInvalidation reports whether completions carry the kernel's flag for
+// an invalidated key, which is the bit of IBV_WC_IP_CSUM_OK.
+func (p Provider) MislabelsInvalidation() bool { return p.Name == "rxe" }
+
 // LacksFlush reports whether the library's extended QP ends before the flush slot.
 func (p Provider) LacksFlush() bool { return p.Release != 0 && p.Release < 45 }
 

@@ -151,11 +151,15 @@ func (s *Suite) TestUnsignaledSendsCannotWedgeTheQueue() {
 	r.Empty(sender.SendCQ())
 }
 
-func (s *Suite) TestOverrunReachesWaitersThoughNobodyReadsEvents() {
+func (s *Suite) TestOverrunFailsItsCQAlone() {
 	each(s, rig.Modes, func(t *testing.T, r *rig.Rig, mode ibverbs.Mode) {
 		cq, bystander := r.CQ(ibverbs.CQConfig{Size: 1, Mode: mode}), r.CQ(ibverbs.CQConfig{})
-		feed := r.Feed(cq)
-		feed.Deliver(rig.Count(cq.Size() + 7)...)
+		// Soft-RoCE stops answering at the overrun, so the sends may never complete.
+		feed, ids := r.Feed(cq), rig.Count(cq.Size()+7)
+		r.Recv(feed.Receiver, rig.Recvs(ids...)...)
+		r.Send(feed.Sender, rig.Sends(ids...)...)
+		r.Collect(feed.Sender.SendCQ(), cq.Size())
+		event := r.Event()
 
 		assert.ErrorIs(t, r.Waiter(t.Context(), cq, cq.Size()+7).Wait(), ibverbs.ErrOverrun)
 		_, err := cq.Poll(make([]ibverbs.Completion, 1))
@@ -164,7 +168,6 @@ func (s *Suite) TestOverrunReachesWaitersThoughNobodyReadsEvents() {
 		r.Feed(bystander).Deliver(1)
 		r.Succeed(bystander, 1)
 
-		event := r.Event()
 		assert.Equal(t, verbs.IBV_EVENT_CQ_ERR, event.Type)
 		assert.Same(t, cq, event.CQ)
 		r.Close(cq)
