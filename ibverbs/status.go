@@ -45,7 +45,7 @@ func (e *CompletionError) Unwrap() error { return e.Cause }
 var statusAdvice = map[verbs.WCStatus]string{
 	verbs.IBV_WC_WR_FLUSH_ERR:      "the QP had already failed or been disconnected; check the first completion with another status, here and at the peer",
 	verbs.IBV_WC_LOC_LEN_ERR:       "the message is longer than the receive buffer, or than the port allows; check the sizes on both sides",
-	verbs.IBV_WC_LOC_QP_OP_ERR:     "the QP cannot carry out this request; check the operation against the QP's type and capacities",
+	verbs.IBV_WC_LOC_QP_OP_ERR:     "the QP cannot carry out this request; check the operation against the QP's type and capacities, and on Soft-RoCE the link",
 	verbs.IBV_WC_LOC_PROT_ERR:      "a local buffer is not registered for this use; check that its region is still open, in the QP's PD, and has LocalWrite",
 	verbs.IBV_WC_MW_BIND_ERR:       "the window could not be bound; check that the region has WindowBind, and that a type 2 window was invalidated first",
 	verbs.IBV_WC_BAD_RESP_ERR:      "the peer answered with an unexpected packet; check that both QPs are connected to each other",

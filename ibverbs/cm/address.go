@@ -92,6 +92,25 @@ func fromSockaddr(address *rdmacm.Sockaddr) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
+// withZones completes the link-local addresses of an incoming connection, for
+// which the kernel gives no interface.
+func withZones(local, remote netip.AddrPort) (_, _ netip.AddrPort) {
+	ip := local.Addr()
+	if !ip.Is6() || !ip.IsLinkLocalUnicast() || ip.Zone() != "" {
+		return local, remote
+	}
+	links, _ := net.Interfaces() // the addresses are usable without a zone
+	for _, link := range links {
+		addresses, _ := link.Addrs()
+		for _, address := range addresses {
+			if prefix, ok := address.(*net.IPNet); ok && prefix.IP.Equal(ip.AsSlice()) {
+				return netip.AddrPortFrom(ip.WithZone(link.Name), local.Port()), netip.AddrPortFrom(remote.Addr().WithZone(link.Name), remote.Port())
+			}
+		}
+	}
+	return local, remote
+}
+
 func scopeID(zone string) (uint32, error) {
 	if zone == "" {
 		return 0, nil

@@ -37,6 +37,7 @@ func (c *Conn) Establish(ctx context.Context, privateData []byte) error {
 func (c *Conn) attach() error {
 	err := c.id.do(func(raw *rdmacm.CMID) error {
 		c.local, c.remote = fromSockaddr(rdmacm.GetLocalAddr(raw)), fromSockaddr(rdmacm.GetPeerAddr(raw))
+		c.local, c.remote = withZones(c.local, c.remote)
 		c.port = raw.PortNum
 		return nil
 	})

@@ -45,7 +45,7 @@ func (w world) serve(path string, args ...string) *program {
 	p := w.start(path, args...)
 	w.eventually("a listener", func() bool {
 		for line := range strings.Lines(w.run("rdma resource show cm_id")) {
-			if strings.Contains(line, "state LISTEN") && strings.Contains(line, fmt.Sprintf(" pid %d ", p.Process.Pid)) {
+			if strings.Contains(line, "state LISTEN") && strings.Contains(line, " comm "+filepath.Base(path)+" ") {
 				return true
 			}
 		}

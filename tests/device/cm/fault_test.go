@@ -104,7 +104,7 @@ func TestCancelledDial(t *testing.T) {
 }
 
 func TestLinkDown(t *testing.T) {
-	w := begin(t)
+	w := beginUnchecked(t)
 	w.takeLinkDown()
 	client, server := w.connect()
 	w.say(client, server, "the link is back")
@@ -115,21 +115,23 @@ func (w world) takeLinkDown() []*flow {
 	client, server := w.flows(listener, listener.Addr().String(), cm.Config{Timeout: 100 * time.Millisecond})
 	wait := w.load(client, server)
 	w.run("ip link set net0 down")
-	defer w.restoreLink()
 	wait()
 	for _, f := range []*flow{client, server} {
-		assert.Equal(w, verbs.IBV_WC_RETRY_EXC_ERR, w.status(f.failure))
+		// Soft-RoCE gives the second when it finds no route for a packet.
+		assert.Contains(w, []verbs.WCStatus{verbs.IBV_WC_RETRY_EXC_ERR, verbs.IBV_WC_LOC_QP_OP_ERR}, w.status(f.failure))
 	}
 	_, err := cm.Dial(w.ctx, listener.Addr().String())
 	assert.ErrorIs(w, err, cm.ErrUnreachable)
-	w.close(client, server, listener)
-	return []*flow{client, server}
-}
+	w.close(client, server)
 
-func (w world) restoreLink() {
+	// Soft-RoCE's connection manager stays dead once it has had to send on a
+	// link that is down, also for programs in C. Only a new device helps.
+	w.deleteDevice()
+	w.close(listener)
 	w.run("ip link set net0 up")
 	w.run("ip address replace " + ipv6 + "/64 dev net0 nodad")
-	w.awaitAddresses()
+	w.restoreDevice()
+	return []*flow{client, server}
 }
 
 // awaitAddresses waits for the kernel to give the device its GIDs.
