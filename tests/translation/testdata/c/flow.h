@@ -55,6 +55,12 @@ static inline long odd_switches(int a, int b)
 		case 9:
 			r += 100;
 			break;
+		case 3:
+			if (b & 1)
+				goto odd;
+			r += 1000;
+		odd:
+			break;
 		case 2:
 			continue;
 		case sizeof(int):
