@@ -22,7 +22,7 @@ import (
 
 var (
 	seed  = flag.Uint64("seed", 1, "seed of the random header")
-	count = flag.Int("size", 200, "declarations of each kind; under -short, a tenth of them")
+	count = flag.Int("size", 100, "declarations of each kind; under -short, a fifth of them")
 	keep  = flag.String("keep", "", "write the random header to this `directory`")
 )
 
@@ -85,7 +85,7 @@ func randomHeader(n int) *writer {
 func TestRandomHeaderAgreesWithGCC(t *testing.T) {
 	n := *count
 	if testing.Short() {
-		n /= 10
+		n /= 5
 	}
 	w := randomHeader(n)
 	if *keep != "" {

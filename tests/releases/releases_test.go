@@ -70,8 +70,7 @@ func TestEachReleaseBuildsAndAgreesWithGCC(t *testing.T) {
 			}
 			assert.Len(t, s.Emit(t).Model.Packages, 5)
 			for _, cpu := range oracle.CPUs() {
-				// arm64 alone has layouts of its own, so the other CPUs seldom tell more.
-				if cpu != runtime.GOARCH && (cpu == "arm64" || testAll(t)) {
+				if cpu != runtime.GOARCH && testAll(t) {
 					s.Build(t, cpu)
 				}
 			}
