@@ -14,8 +14,8 @@ const GRHSize = 40
 // AH is an address handle: the destination of datagrams. It serves every UD QP
 // on the same PD and port.
 type AH struct {
-	// owner is nil once the handle is closing.
-	owner  atomic.Pointer[PD]
+	pd     *PD
+	closed atomic.Bool
 	target verbs.SendWRUD
 	node   node
 }
@@ -60,19 +60,18 @@ func (qp *QP) createAH(qpn, qkey uint32, create func() (*verbs.AH, error)) (*AH,
 		if err != nil {
 			return nil, err
 		}
-		pd, ah := qp.pd, &AH{target: verbs.SendWRUD{AH: raw, RemoteQPN: qpn, RemoteQKey: qkey}}
-		ah.owner.Store(pd)
-		ah.node.link(rankAH, func() error { return ah.destroy(pd) }, &pd.node)
+		ah := &AH{pd: qp.pd, target: verbs.SendWRUD{AH: raw, RemoteQPN: qpn, RemoteQKey: qkey}}
+		ah.node.link(rankAH, ah.destroy, &qp.pd.node)
 		return ah, nil
 	})
 	return ah, during("create address handle", err)
 }
 
-func (ah *AH) destroy(pd *PD) error {
-	ah.owner.Store(nil)
-	pd.closures.Add(1)
+func (ah *AH) destroy() error {
+	ah.closed.Store(true)
+	ah.pd.closures.Add(1)
 	// A provider reads the handle while it posts.
-	for qp := range pd.datagramQPs {
+	for qp := range ah.pd.datagramQPs {
 		qp.send.outwait()
 	}
 	return destroyed(verbs.DestroyAH(ah.target.AH))

@@ -51,10 +51,10 @@ func (b *Buffer) check(pd *PD, need Access) error {
 	if b.mr == nil {
 		return nil
 	}
-	switch owner := b.mr.owner.Load(); {
-	case owner == nil:
+	switch {
+	case b.mr.closed.Load():
 		return during("a buffer's region", ErrClosed)
-	case owner != pd:
+	case b.mr.pd != pd:
 		return invalid("a buffer's region belongs to another PD")
 	case need&^b.mr.access != 0:
 		return invalid("a buffer's region lacks %v", need&^b.mr.access)

@@ -8,8 +8,8 @@ import (
 
 // MR is a memory region: memory that the device may use.
 type MR struct {
-	// owner is nil once the region is closing.
-	owner  atomic.Pointer[PD]
+	pd     *PD
+	closed atomic.Bool
 	addr   uint64
 	lkey   uint32
 	access Access

@@ -99,10 +99,9 @@ func (pd *PD) checkRegion(size int, access Access) error {
 }
 
 func (pd *PD) adoptRegion(mr *MR, raw *verbs.MR, access Access, unpin func()) {
-	mr.raw, mr.lkey, mr.rkey, mr.access = raw, raw.LKey, raw.RKey, access.implied()
-	mr.owner.Store(pd)
+	mr.pd, mr.raw, mr.lkey, mr.rkey, mr.access = pd, raw, raw.LKey, raw.RKey, access.implied()
 	mr.node.link(rankMR, func() error {
-		mr.owner.Store(nil)
+		mr.closed.Store(true)
 		pd.closures.Add(1)
 		err := destroyed(verbs.DeregMR(raw))
 		if err == nil || !mr.node.closed { // a device that is being removed gets no second try

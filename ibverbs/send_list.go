@@ -159,15 +159,14 @@ func setTarget(q *sendQueue, wr *verbs.SendWR, s *Send, length uint64) error {
 }
 
 func setDestination(pd *PD, wr *verbs.SendWR, to *AH) error {
-	if to == nil {
+	switch {
+	case to == nil:
 		return invalid("a datagram needs an address in To")
-	}
-	switch to.owner.Load() {
-	case pd:
-		wr.WR.SetUD(to.target)
-		return nil
-	case nil:
+	case to.closed.Load():
 		return during("its address handle", ErrClosed)
+	case to.pd != pd:
+		return invalid("its address handle belongs to another PD")
 	}
-	return invalid("its address handle belongs to another PD")
+	wr.WR.SetUD(to.target)
+	return nil
 }

@@ -71,7 +71,7 @@ const longestBuffer = 1<<31 - 1
 
 // usable is the common case of gather, and is small enough to be inlined.
 func (b *Buffer) usable(pd *PD, need Access) bool {
-	return uint64(b.length-1) < longestBuffer && b.mr.owner.Load() == pd && need&^b.mr.access == 0
+	return uint64(b.length-1) < longestBuffer && b.mr.pd == pd && !b.mr.closed.Load() && need&^b.mr.access == 0
 }
 
 func (b *Buffer) describe(sge *verbs.SGE) {

@@ -48,7 +48,7 @@ func (i impl) loop(tb testing.TB, c call, batch int) func(n int) int {
 	return func(n int) int { return run(w, n) }
 }
 
-var impls = slices.Concat([]impl{implC}, implsCgo, []impl{implRaw, implDirect})
+var impls = slices.Concat([]impl{implC}, implsCgo, []impl{implRaw, implDirect, implSafe, implUnprepared})
 
 func BenchmarkPoll(b *testing.B)       { benchmark(b, poll) }
 func BenchmarkPostSend(b *testing.B)   { benchmark(b, postSend) }
@@ -58,8 +58,8 @@ func BenchmarkPostSendEx(b *testing.B) { benchmark(b, postSendEx) }
 func BenchmarkWrite(b *testing.B)      { benchmark(b, write) }
 
 func benchmark(b *testing.B, c call) {
-	if *adapter != "" && c != write {
-		b.Skip("needs the software provider's queues, which never fill or drain")
+	if c != write {
+		needProvider(b)
 	}
 	// Batch is the outer loop, so that what is compared runs close in time.
 	for _, batch := range batches {

@@ -7,6 +7,9 @@
 //	cgo     a plain cgo binding (absent when cgo is off)
 //	raw     package verbs
 //	direct  package verbs' Direct forms
+//	safe    package ibverbs, posting a prepared chain
+//
+// and "unprepared" is ibverbs checking and translating its requests each time.
 //
 // They run on the software provider in testdata/provider, which gcc builds
 // against the pinned headers when the first one starts. To get one table:

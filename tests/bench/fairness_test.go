@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 	"unsafe"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ffi"
+	"github.com/genverbs/verbs/ibverbs"
 )
 
 // outcome is everything that a loop did to the provider and got back.
@@ -34,9 +36,7 @@ func observe(t *testing.T, w *work) outcome {
 }
 
 func eachCase(t *testing.T, test func(t *testing.T, c call, batch int)) {
-	if *adapter != "" {
-		t.Skip("needs the software provider")
-	}
+	needProvider(t)
 	for c := range implC.loops {
 		for _, batch := range batches {
 			t.Run(fmt.Sprintf("%s/batch=%d", c, batch), func(t *testing.T) { test(t, c, batch) })
@@ -69,9 +69,27 @@ func TestEveryImplDoesTheSameWorkAsC(t *testing.T) {
 
 func TestBindingsDoNotAllocate(t *testing.T) {
 	eachCase(t, func(t *testing.T, c call, batch int) {
-		for _, impl := range []impl{implRaw, implDirect} {
-			w := newWork(t, c, batch, impl.offHeap)
-			assert.Zero(t, testing.AllocsPerRun(20, func() { impl.loops[c](w, 1) }), impl.name)
+		for _, impl := range []impl{implRaw, implDirect, implSafe, implUnprepared} {
+			if run := impl.loop(t, c, batch); run != nil {
+				assert.Zero(t, testing.AllocsPerRun(20, func() { run(1) }), impl.name)
+			}
 		}
 	})
+}
+
+// Requests that are written in the call must stay on the caller's stack.
+func TestLiteralRequestsDoNotAllocate(t *testing.T) {
+	needProvider(t)
+	w := newSafeWork(t, postSend, 1)
+	qp, err := w.qp.PD().CreateQP(ibverbs.QPConfig{SendCQ: w.cq, SendSGEs: 2, RecvSGEs: 2, MaxInline: 8})
+	require.NoError(t, err)
+	require.NoError(t, qp.Connect(qp.Endpoint(), ibverbs.ConnectConfig{}))
+	b := w.sends[0].Buffer
+	assert.Zero(t, testing.AllocsPerRun(20, func() {
+		var data [8]byte
+		_, sendErr := qp.PostSend(ibverbs.Send{Buffer: b, More: []ibverbs.Buffer{b}}, ibverbs.Send{Inline: data[:]})
+		_, recvErr := qp.PostRecv(ibverbs.Recv{Buffer: b, More: []ibverbs.Buffer{b}})
+		err = cmp.Or(err, sendErr, recvErr)
+	}))
+	assert.NoError(t, err)
 }

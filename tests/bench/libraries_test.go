@@ -6,6 +6,7 @@ import (
 	"flag"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,8 +24,8 @@ var (
 // cLibraries is the C that the benchmarks run. The loops are a library of their
 // own, so that the compiler cannot see into the provider.
 type cLibraries struct {
-	provider *ffi.Library // nil with an adapter
-	loops    *ffi.Library
+	provider, wakeup *ffi.Library // nil with an adapter
+	loops            *ffi.Library
 }
 
 var built *cLibraries
@@ -36,20 +37,30 @@ func libraries(tb testing.TB) *cLibraries {
 		l := &cLibraries{loops: build(tb, "loops.c", "libloops.so")}
 		if *adapter == "" {
 			l.provider = build(tb, "provider/*.c", "libibverbs.so.1")
+			path, err := l.provider.Path()
+			require.NoError(tb, err)
+			l.wakeup = build(tb, "wakeup.c", "libwakeup.so", path)
 		}
 		built = l
 	}
 	return built
 }
 
-func build(tb testing.TB, pattern, soname string) *ffi.Library {
+// needProvider skips what needs queues that never fill or drain.
+func needProvider(tb testing.TB) {
+	if *adapter != "" {
+		tb.Skip("needs the software provider")
+	}
+}
+
+func build(tb testing.TB, pattern, soname string, needs ...string) *ffi.Library {
 	gcc, include := testenv.Tool(tb, "gcc"), testenv.Include(tb)
 	tb.Chdir(filepath.Join(testenv.Root(tb), "tests", "bench", "testdata"))
 	sources, err := filepath.Glob(pattern)
 	require.NoError(tb, err)
 	path := filepath.Join(tb.TempDir(), soname)
 	args := []string{"-O2", "-Wall", "-shared", "-fPIC", "-I", include, "-Wl,-Bsymbolic,-soname," + soname, "-o", path}
-	output, err := exec.Command(gcc, append(args, sources...)...).CombinedOutput()
+	output, err := exec.Command(gcc, slices.Concat(args, sources, needs)...).CombinedOutput()
 	require.NoError(tb, err, "%s", output)
 	library := ffi.NewLibrary(path)
 	require.NoError(tb, library.Load())

@@ -15,11 +15,9 @@ import (
 )
 
 func TestMeteredCQRaisesOneEventPerArm(t *testing.T) {
-	if *adapter != "" {
-		t.Skip("needs the software provider")
-	}
+	needProvider(t)
 	context, provider := openDevice(t), libraries(t).provider
-	ffi.Call(resolve(t, provider, "bench_meter"), uintptr(unsafe.Pointer(context)), 0, 0, 0, 0, 0)
+	meter(t, context)
 	channel := own(t, verbs.DestroyCompChannel)(verbs.CreateCompChannel(context))
 	require.NoError(t, syscall.SetNonblock(int(channel.FD), true))
 	cq := own(t, verbs.DestroyCQ)(verbs.CreateCQ(context, depth, 7, channel, 0))

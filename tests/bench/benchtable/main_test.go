@@ -24,7 +24,7 @@ func TestTable(t *testing.T) {
 			"BenchmarkPoll/impl=cgo/batch=1-2 100 50 ns/op 0 B/op\n" +
 			"BenchmarkPoll/impl=raw/batch=1-2 100 45 ns/op\n"
 	}
-	results += "BenchmarkPost/impl=raw/from=fresh/batch=16-2 100 2000 ns/op\nBenchmarkOther-2 100 1 ns/op\nPASS\n"
+	results += "BenchmarkPost/impl=raw/from=fresh/batch=16-2 100 2000 ns/op\nBenchmarkOther-2 100 1 ns/op\nBenchmarkWakeup/impl=safe-2 9 7 ns/op\nPASS\n"
 
 	var out strings.Builder
 	require.NoError(t, run(plan{}, save(t, results), &out))
@@ -34,6 +34,10 @@ func TestTable(t *testing.T) {
 | --------------- | ----: | --------: | ---------------: | ---------------: | --------: |
 | Poll            |     1 | 10.0 ±10% | 50.0 ±0% (5.00×) | 45.0 ±0% (4.50×) |     0.90× |
 | Post/from=fresh |    16 |           |                  |        2000.0 ±∞ |           |
+
+| call   |   safe |
+| ------ | -----: |
+| Wakeup | 7.0 ±∞ |
 `, out.String())
 }
 

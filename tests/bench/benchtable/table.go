@@ -107,15 +107,37 @@ func (t *table) text(r row, impl string) string {
 }
 
 func (t *table) markdown() string {
-	lines := [][]string{slices.Concat([]string{"call", "batch"}, t.impls, []string{"raw ÷ cgo"})}
-	for _, r := range t.rows {
-		line := []string{r.call, r.batch}
-		for _, impl := range t.impls {
-			line = append(line, t.text(r, impl))
+	text := "Median ns per batch, ± its 95% confidence interval, (ratio to C). " + t.machine + ".\n"
+	// What has no batch is a latency, and gets a table to itself.
+	for _, batched := range []bool{true, false} {
+		rows := slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool { return batched == (r.batch == "") })
+		if len(rows) > 0 {
+			text += "\n" + grid(t.lines(rows))
 		}
-		lines = append(lines, append(line, t.ratio(r, "raw", "cgo")))
 	}
-	return "Median ns per batch, ± its 95% confidence interval, (ratio to C). " + t.machine + ".\n\n" + grid(lines)
+	return text
+}
+
+// lines returns the cells of some rows, under headings and without empty columns.
+func (t *table) lines(rows []row) [][]string {
+	lines := make([][]string, 1+len(rows))
+	column := func(heading string, text func(row) string) {
+		if slices.ContainsFunc(rows, func(r row) bool { return text(r) != "" }) {
+			lines[0] = append(lines[0], heading)
+			for i, r := range rows {
+				lines[i+1] = append(lines[i+1], text(r))
+			}
+		}
+	}
+	column("call", func(r row) string { return r.call })
+	column("batch", func(r row) string { return r.batch })
+	for _, impl := range t.impls {
+		column(impl, func(r row) string { return t.text(r, impl) })
+	}
+	for _, impl := range []string{"raw", "safe"} {
+		column(impl+" ÷ cgo", func(r row) string { return t.ratio(r, impl, "cgo") })
+	}
+	return lines
 }
 
 // grid aligns every column but the first to the right, under a heading.

@@ -3,6 +3,8 @@
 
 #define CQ(p) ((struct cq *)(p))
 
+static struct ibv_cq *newest;
+
 static const struct cqe *consume(struct cq *cq) { return &cq->ring[cq->consumed++ % RING]; }
 
 static void release(struct cq *cq)
@@ -77,6 +79,7 @@ struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_a
 	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
 	for (int i = 0; i < RING; i++)
 		cq->ring[i] = (struct cqe){.wr_id = i + 1, .byte_len = htobe32(64), .qp_num = htobe32(1), .opcode = IBV_WC_RECV};
+	newest = &cq->ibv;
 	return &cq->ex;
 }
 
@@ -93,6 +96,9 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 	free(cq);
 	return 0;
 }
+
+/* Taking a raw handle would change how package ibverbs calls the provider. */
+struct ibv_cq *bench_newest_cq(void) { return newest; }
 
 /* For tests: how many completions were taken. */
 uint64_t bench_consumed(struct ibv_cq *cq) { return CQ(cq)->consumed; }
