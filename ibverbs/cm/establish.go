@@ -108,7 +108,16 @@ func (c *Conn) begin(ctx context.Context, data []byte) error {
 		param.SRQ = 1
 	}
 	param.SetPrivateData(data)
-	if err := c.id.do(func(raw *rdmacm.CMID) error { return send(raw, &param) }); err != nil {
+	c.mu.Lock()
+	err := c.Err()
+	if err == nil {
+		err = c.id.do(func(raw *rdmacm.CMID) error { return send(raw, &param) })
+	}
+	// A rejection after an acceptance would leave the kernel resending the
+	// latter, and Close waiting for that, for over a minute.
+	c.answerable = c.answerable && err != nil
+	c.mu.Unlock()
+	if err != nil {
 		if c.passive {
 			err = abandoned(err)
 		}

@@ -111,6 +111,15 @@ func TestStalledPeerDelaysNoOther(t *testing.T) {
 	assert.Equal(t, port.Host(), late.RemoteAddr().Port())
 }
 
+func TestCloseDoesNotWaitForAStalledPeer(t *testing.T) {
+	w := begin(t)
+	listener := w.listen(ipv4)
+	accept := rig.Go(t, func() error { _, err := listener.Accept(w.ctx); return err })
+	w.stall(listener)
+	w.close(listener)
+	assert.ErrorIs(t, accept.Wait(), net.ErrClosed)
+}
+
 // stall dials with librdmacm itself, and returns with the handshake's last
 // message unsent.
 func (w world) stall(listener *cm.Listener) *rdmacm.CMID {
