@@ -24,7 +24,7 @@ func TestMeteredCQRaisesOneEventPerArm(t *testing.T) {
 
 	require.NoError(t, verbs.ReqNotifyCQ(cq, false))
 	for id := range uintptr(2) {
-		ffi.Call(resolve(t, provider, "bench_complete"), uintptr(unsafe.Pointer(cq)), 40+id, 0, 0, 0, 0)
+		_, _ = ffi.Call(resolve(t, provider, "bench_complete"), uintptr(unsafe.Pointer(cq)), 40+id, 0, 0, 0, 0)
 	}
 	raised, data, err := verbs.GetCQEvent(channel)
 	require.NoError(t, err)

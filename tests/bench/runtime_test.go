@@ -40,7 +40,7 @@ func BenchmarkFreshGoroutine(b *testing.B) {
 
 // meter makes a context's CQs empty until a completion is added.
 func meter(tb testing.TB, context *verbs.Context) {
-	ffi.Call(resolve(tb, libraries(tb).provider, "bench_meter"), uintptr(unsafe.Pointer(context)), 0, 0, 0, 0, 0)
+	_, _ = ffi.Call(resolve(tb, libraries(tb).provider, "bench_meter"), uintptr(unsafe.Pointer(context)), 0, 0, 0, 0, 0)
 }
 
 // BenchmarkWakeup gives the median time from an event to the code that handles
@@ -50,7 +50,7 @@ func BenchmarkWakeup(b *testing.B) {
 	measure := func(b *testing.B, consume func(latencies []int64)) {
 		latencies, produce := make([]int64, b.N), resolve(b, libraries(b).wakeup, "produce")
 		var producer sync.WaitGroup
-		producer.Go(func() { ffi.Call(produce, uintptr(b.N), 0, 0, 0, 0, 0) })
+		producer.Go(func() { _, _ = ffi.Call(produce, uintptr(b.N), 0, 0, 0, 0, 0) })
 		consume(latencies)
 		producer.Wait()
 		slices.Sort(latencies)
@@ -63,7 +63,7 @@ func BenchmarkWakeup(b *testing.B) {
 		channel := own(b, verbs.DestroyCompChannel)(verbs.CreateCompChannel(context))
 		cq := own(b, verbs.DestroyCQ)(verbs.CreateCQ(context, depth, 0, channel, 0))
 		measure(b, func(latencies []int64) {
-			ffi.Call(resolve(b, libraries(b).wakeup, "consume"), uintptr(b.N), uintptr(unsafe.Pointer(cq)), uintptr(unsafe.Pointer(&latencies[0])), 0, 0, 0)
+			_, _ = ffi.Call(resolve(b, libraries(b).wakeup, "consume"), uintptr(b.N), uintptr(unsafe.Pointer(cq)), uintptr(unsafe.Pointer(&latencies[0])), 0, 0, 0)
 		})
 	})
 	b.Run("impl=safe", func(b *testing.B) {
