@@ -30,7 +30,8 @@ func (l *layout) place(m placement) (offset int64) {
 	if !l.union {
 		offset = l.end
 	}
-	width, align := m.bits, int64(1)
+	var align int64
+	width := m.bits
 	switch {
 	case !m.bitfield:
 		if width, align = 8*m.size, limited(max(m.aligned, m.typeAlign)); packed {

@@ -89,7 +89,7 @@ func (s *subject) judge(c outcome, results []reflect.Value, panicked string, dir
 	want := conclude(f.Errors, int64(c.result), syscall.Errno(c.errno))
 	// A direct call does not see errno.
 	if !want.admits(f, err) && (!direct || !conclude(f.Errors, int64(c.result), 0).admits(f, err)) {
-		return fmt.Errorf("gives the error %#v where C gives %d and errno %d under the convention %q", err, int64(c.result), c.errno, f.Errors)
+		return fmt.Errorf("gives the error %#v where C gives %d and errno %d under the convention %q", err, int64(c.result), c.errno, f.Errors) //nolint:errorlint // only a description
 	}
 	if hasValue(f) {
 		if err == nil && !want.vague && !s.sameValue(results[0], c) {

@@ -58,7 +58,8 @@ func (w *world) integer() uint64 {
 	case n < 6:
 		return constant()
 	case n < 8:
-		return oneOf(w.rng, constant()|constant(), constant()+1, constant()-1)
+		a, b := constant(), constant()
+		return oneOf(w.rng, a|b, constant()+1, constant()-1)
 	case n < 11:
 		return w.rng.Uint64N(32)
 	case n < 13:
