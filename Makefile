@@ -17,7 +17,7 @@ LIBRARY_RELEASES := 28.9 65.0
 HEADER_RELEASES := 28.9 64.0
 
 HOST_PACKAGES = $$(go list ./... | grep -v /tests/device)
-STRICT_TEST := VERBS_TEST_STRICT=1 go test -json
+STRICT_TEST := VERBS_TEST_STRICT=1 GORACE=atexit_sleep_ms=0 go test -vet=off -json
 NOSKIP := | bin/noskip
 IN_VM := -p 1 -exec "'$(CURDIR)/bin/rxevm'"
 # $(call ffi_on,GOARCH,QEMU's name for it,GNU's name for it) tests the call layer under qemu-user.
@@ -97,14 +97,14 @@ bench: deps
 	go run ./tests/bench/benchtable
 
 soak: deps examples
-	$(STRICT_TEST) -count 1 -tags soak -timeout 30m -exec "'$(CURDIR)/bin/rxevm' -timeout 31m" -run Soak ./tests/device/... $(NOSKIP)
+	$(STRICT_TEST) -count 1 -tags soak -timeout 30m -exec "'$(CURDIR)/bin/rxevm' -timeout 31m" -run Soak ./tests/device/cm $(NOSKIP)
 
 api:
 	scripts/apidiff
 
 lint: $(GOLANGCI_LINT)
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	go vet -tags soak ./...
+	$(GOLANGCI_LINT) run --build-tags soak ./...
 
 %/$(LINT_CONDA)/bin/golangci-lint:
 	@scripts/conda-prefix "$*/$(LINT_CONDA)" golangci-lint==$(LINT_CONDA)

@@ -4516,11 +4516,7 @@ func WRAtomicCmpSwp(qp *QPEx, rkey uint32, remoteAddr uint64, compare uint64, sw
 // struct grew without a size field, so any other slot may hold garbage rather
 // than nil.
 func WRAtomicCmpSwpDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, compare uint64, swap uint64) {
-	fn := qp.WRAtomicCmpSwp
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_atomic_cmp_swp", "ibv_qp_ex.wr_atomic_cmp_swp"))
-	}
-	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), uintptr(compare), uintptr(swap), 0)
+	shortcut_ibv_wr_atomic_cmp_swp(s, qp, rkey, remoteAddr, compare, swap)
 }
 
 // WRAtomicFetchAdd begins a request that fetches a remote 64-bit word and adds
@@ -4553,11 +4549,7 @@ func WRAtomicFetchAdd(qp *QPEx, rkey uint32, remoteAddr uint64, add uint64) {
 // struct grew without a size field, so any other slot may hold garbage rather
 // than nil.
 func WRAtomicFetchAddDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, add uint64) {
-	fn := qp.WRAtomicFetchAdd
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_atomic_fetch_add", "ibv_qp_ex.wr_atomic_fetch_add"))
-	}
-	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), uintptr(add), 0, 0)
+	shortcut_ibv_wr_atomic_fetch_add(s, qp, rkey, remoteAddr, add)
 }
 
 // WRBindMW begins a request that binds the type 2 window mw under the key rkey.
@@ -4588,11 +4580,7 @@ func WRBindMW(qp *QPEx, mw *MW, rkey uint32, bindInfo *MWBindInfo) {
 // was created with IBV_QP_EX_WITH_BIND_MW in SendOpsFlags. The C struct grew
 // without a size field, so any other slot may hold garbage rather than nil.
 func WRBindMWDirect(s *ffi.Stack, qp *QPEx, mw *MW, rkey uint32, bindInfo *MWBindInfo) {
-	fn := qp.WRBindMW
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_bind_mw", "ibv_qp_ex.wr_bind_mw"))
-	}
-	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), uintptr(unsafe.Pointer(mw)), ffi.Uint32(rkey), uintptr(unsafe.Pointer(bindInfo)), 0, 0)
+	shortcut_ibv_wr_bind_mw(s, qp, mw, rkey, bindInfo)
 }
 
 // WRLocalInv begins a request that revokes a key of this host. In C it is
@@ -4623,11 +4611,7 @@ func WRLocalInv(qp *QPEx, invalidateRKey uint32) {
 // was created with IBV_QP_EX_WITH_LOCAL_INV in SendOpsFlags. The C struct grew
 // without a size field, so any other slot may hold garbage rather than nil.
 func WRLocalInvDirect(s *ffi.Stack, qp *QPEx, invalidateRKey uint32) {
-	fn := qp.WRLocalInv
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_local_inv", "ibv_qp_ex.wr_local_inv"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(invalidateRKey), 0)
+	shortcut_ibv_wr_local_inv(s, qp, invalidateRKey)
 }
 
 // WRRDMARead begins a request that fetches remote memory. In C it is
@@ -4658,11 +4642,7 @@ func WRRDMARead(qp *QPEx, rkey uint32, remoteAddr uint64) {
 // was created with IBV_QP_EX_WITH_RDMA_READ in SendOpsFlags. The C struct grew
 // without a size field, so any other slot may hold garbage rather than nil.
 func WRRDMAReadDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64) {
-	fn := qp.WRRDMARead
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_rdma_read", "ibv_qp_ex.wr_rdma_read"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr))
+	shortcut_ibv_wr_rdma_read(s, qp, rkey, remoteAddr)
 }
 
 // WRRDMAWrite begins a request that stores into remote memory. In C it is
@@ -4693,11 +4673,7 @@ func WRRDMAWrite(qp *QPEx, rkey uint32, remoteAddr uint64) {
 // was created with IBV_QP_EX_WITH_RDMA_WRITE in SendOpsFlags. The C struct grew
 // without a size field, so any other slot may hold garbage rather than nil.
 func WRRDMAWriteDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64) {
-	fn := qp.WRRDMAWrite
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_rdma_write", "ibv_qp_ex.wr_rdma_write"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr))
+	shortcut_ibv_wr_rdma_write(s, qp, rkey, remoteAddr)
 }
 
 // WRFlush begins a request that makes earlier writes to remote memory visible
@@ -4768,11 +4744,7 @@ func WRRDMAWriteImm(qp *QPEx, rkey uint32, remoteAddr uint64, immData ffi.BE32) 
 // struct grew without a size field, so any other slot may hold garbage rather
 // than nil.
 func WRRDMAWriteImmDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, immData ffi.BE32) {
-	fn := qp.WRRDMAWriteImm
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_rdma_write_imm", "ibv_qp_ex.wr_rdma_write_imm"))
-	}
-	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), ffi.Uint32(uint32(immData)), 0, 0)
+	shortcut_ibv_wr_rdma_write_imm(s, qp, rkey, remoteAddr, immData)
 }
 
 // WRSend begins a request that sends a message. In C it is ibv_wr_send.
@@ -4802,11 +4774,7 @@ func WRSend(qp *QPEx) {
 // was created with IBV_QP_EX_WITH_SEND in SendOpsFlags. The C struct grew
 // without a size field, so any other slot may hold garbage rather than nil.
 func WRSendDirect(s *ffi.Stack, qp *QPEx) {
-	fn := qp.WRSend
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_send", "ibv_qp_ex.wr_send"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), 0, 0)
+	shortcut_ibv_wr_send(s, qp)
 }
 
 // WRSendImm begins a request that sends a message with an immediate value. In C
@@ -4839,11 +4807,7 @@ func WRSendImm(qp *QPEx, immData ffi.BE32) {
 // grew without a size field, so any other slot may hold garbage rather than
 // nil.
 func WRSendImmDirect(s *ffi.Stack, qp *QPEx, immData ffi.BE32) {
-	fn := qp.WRSendImm
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_send_imm", "ibv_qp_ex.wr_send_imm"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(uint32(immData)), 0)
+	shortcut_ibv_wr_send_imm(s, qp, immData)
 }
 
 // WRSendInv begins a request that sends a message and revokes one of the peer's
@@ -4876,11 +4840,7 @@ func WRSendInv(qp *QPEx, invalidateRKey uint32) {
 // grew without a size field, so any other slot may hold garbage rather than
 // nil.
 func WRSendInvDirect(s *ffi.Stack, qp *QPEx, invalidateRKey uint32) {
-	fn := qp.WRSendInv
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_send_inv", "ibv_qp_ex.wr_send_inv"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(invalidateRKey), 0)
+	shortcut_ibv_wr_send_inv(s, qp, invalidateRKey)
 }
 
 // WRSendTSO begins a request that the device splits into segments of mss bytes,
@@ -4954,11 +4914,7 @@ func WRSetUDAddr(qp *QPEx, ah *AH, remoteQPN uint32, remoteQKey uint32) {
 // operation that takes it in SendOpsFlags. The C struct grew without a size
 // field, so any other slot may hold garbage rather than nil.
 func WRSetUDAddrDirect(s *ffi.Stack, qp *QPEx, ah *AH, remoteQPN uint32, remoteQKey uint32) {
-	fn := qp.WRSetUDAddr
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_set_ud_addr", "ibv_qp_ex.wr_set_ud_addr"))
-	}
-	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), uintptr(unsafe.Pointer(ah)), ffi.Uint32(remoteQPN), ffi.Uint32(remoteQKey), 0, 0)
+	shortcut_ibv_wr_set_ud_addr(s, qp, ah, remoteQPN, remoteQKey)
 }
 
 // WRSetXRCSRQN names the remote SRQ for the current request on an XRC QP. In C
@@ -4991,11 +4947,7 @@ func WRSetXRCSRQN(qp *QPEx, remoteSRQN uint32) {
 // SendOpsFlags. The C struct grew without a size field, so any other slot may
 // hold garbage rather than nil.
 func WRSetXRCSRQNDirect(s *ffi.Stack, qp *QPEx, remoteSRQN uint32) {
-	fn := qp.WRSetXRCSRQN
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_set_xrc_srqn", "ibv_qp_ex.wr_set_xrc_srqn"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(remoteSRQN), 0)
+	shortcut_ibv_wr_set_xrc_srqn(s, qp, remoteSRQN)
 }
 
 // WRSetInlineData copies a payload into the current request, so that it needs
@@ -5104,11 +5056,7 @@ func WRSetSGE(qp *QPEx, lkey uint32, addr uint64, length uint32) {
 // struct grew without a size field, so any other slot may hold garbage rather
 // than nil.
 func WRSetSGEDirect(s *ffi.Stack, qp *QPEx, lkey uint32, addr uint64, length uint32) {
-	fn := qp.WRSetSGE
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_set_sge", "ibv_qp_ex.wr_set_sge"))
-	}
-	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(lkey), uintptr(addr), ffi.Uint32(length), 0, 0)
+	shortcut_ibv_wr_set_sge(s, qp, lkey, addr, length)
 }
 
 // WRSetSGEList gives the current request several pieces of registered memory.
@@ -5177,11 +5125,7 @@ func WRStart(qp *QPEx) {
 // then. Its slot is valid only if the QP was created with
 // IBV_QP_INIT_ATTR_SEND_OPS_FLAGS.
 func WRStartDirect(s *ffi.Stack, qp *QPEx) {
-	fn := qp.WRStart
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_start", "ibv_qp_ex.wr_start"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), 0, 0)
+	shortcut_ibv_wr_start(s, qp)
 }
 
 // WRComplete hands the batch to the device, or posts none of it and reports
@@ -5253,11 +5197,7 @@ func WRAbort(qp *QPEx) {
 // Its slot is valid only if the QP was created with
 // IBV_QP_INIT_ATTR_SEND_OPS_FLAGS.
 func WRAbortDirect(s *ffi.Stack, qp *QPEx) {
-	fn := qp.WRAbort
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wr_abort", "ibv_qp_ex.wr_abort"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), 0, 0)
+	shortcut_ibv_wr_abort(s, qp)
 }
 
 // WRAtomicWrite begins a request that stores 8 bytes into remote memory
@@ -5342,19 +5282,7 @@ func StartPoll(cq *CQEx, attr *PollCQAttr) (bool, error) {
 // After true, and only then, call [EndPoll]; the provider may hold a spinlock
 // until you do. attr must not be nil.
 func StartPollDirect(s *ffi.Stack, cq *CQEx, attr *PollCQAttr) (bool, error) {
-	fn := cq.StartPoll
-	if fn == 0 {
-		return false, ffi.SlotError("ibv_start_poll", "ibv_cq_ex.start_poll")
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), uintptr(unsafe.Pointer(attr)), 0)
-	status := int32(r)
-	if status == 0 {
-		return true, nil
-	}
-	if status == int32(syscall.ENOENT) {
-		return false, nil
-	}
-	return false, ffi.StatusError("ibv_start_poll", int(status), 0)
+	return shortcut_ibv_start_poll(s, cq, attr)
 }
 
 // NextPoll makes the batch's next completion current, or reports false if there
@@ -5388,19 +5316,7 @@ func NextPoll(cq *CQEx) (bool, error) {
 //
 // [EndPoll] is still due after false or an error.
 func NextPollDirect(s *ffi.Stack, cq *CQEx) (bool, error) {
-	fn := cq.NextPoll
-	if fn == 0 {
-		return false, ffi.SlotError("ibv_next_poll", "ibv_cq_ex.next_poll")
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	status := int32(r)
-	if status == 0 {
-		return true, nil
-	}
-	if status == int32(syscall.ENOENT) {
-		return false, nil
-	}
-	return false, ffi.StatusError("ibv_next_poll", int(status), 0)
+	return shortcut_ibv_next_poll(s, cq)
 }
 
 // EndPoll ends a batch and gives its entries back to the device. In C it is
@@ -5427,11 +5343,7 @@ func EndPoll(cq *CQEx) {
 //
 // Call it exactly once for each [StartPoll] that reported true.
 func EndPollDirect(s *ffi.Stack, cq *CQEx) {
-	fn := cq.EndPoll
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_end_poll", "ibv_cq_ex.end_poll"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	shortcut_ibv_end_poll(s, cq)
 }
 
 // WCReadOpcode returns the kind of operation that the current completion ends,
@@ -5463,12 +5375,7 @@ func WCReadOpcode(cq *CQEx) WCOpcode {
 // Its slot needs no flag, but is valid only on a CQ that was created as an
 // extended one.
 func WCReadOpcodeDirect(s *ffi.Stack, cq *CQEx) WCOpcode {
-	fn := cq.ReadOpcode
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_opcode", "ibv_cq_ex.read_opcode"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return WCOpcode(r)
+	return shortcut_ibv_wc_read_opcode(s, cq)
 }
 
 // WCReadVendorErr returns the device's own error number for the current
@@ -5500,12 +5407,7 @@ func WCReadVendorErr(cq *CQEx) uint32 {
 // Its slot needs no flag, but is valid only on a CQ that was created as an
 // extended one.
 func WCReadVendorErrDirect(s *ffi.Stack, cq *CQEx) uint32 {
-	fn := cq.ReadVendorErr
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_vendor_err", "ibv_cq_ex.read_vendor_err"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint32(r)
+	return shortcut_ibv_wc_read_vendor_err(s, cq)
 }
 
 // WCReadByteLen returns how many bytes the current completion moved. In C it is
@@ -5539,12 +5441,7 @@ func WCReadByteLen(cq *CQEx) uint32 {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadByteLenDirect(s *ffi.Stack, cq *CQEx) uint32 {
-	fn := cq.ReadByteLen
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_byte_len", "ibv_cq_ex.read_byte_len"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint32(r)
+	return shortcut_ibv_wc_read_byte_len(s, cq)
 }
 
 // WCReadImmData returns the immediate value of a current completion that has
@@ -5578,12 +5475,7 @@ func WCReadImmData(cq *CQEx) ffi.BE32 {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadImmDataDirect(s *ffi.Stack, cq *CQEx) ffi.BE32 {
-	fn := cq.ReadImmData
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_imm_data", "ibv_cq_ex.read_imm_data"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return ffi.BE32(r)
+	return shortcut_ibv_wc_read_imm_data(s, cq)
 }
 
 // WCReadInvalidatedRKey returns the key revoked by a current completion that
@@ -5656,12 +5548,7 @@ func WCReadQPNum(cq *CQEx) uint32 {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadQPNumDirect(s *ffi.Stack, cq *CQEx) uint32 {
-	fn := cq.ReadQPNum
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_qp_num", "ibv_cq_ex.read_qp_num"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint32(r)
+	return shortcut_ibv_wc_read_qp_num(s, cq)
 }
 
 // WCReadSrcQP returns the number of the QP that sent the current datagram. In C
@@ -5695,12 +5582,7 @@ func WCReadSrcQP(cq *CQEx) uint32 {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadSrcQPDirect(s *ffi.Stack, cq *CQEx) uint32 {
-	fn := cq.ReadSrcQP
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_src_qp", "ibv_cq_ex.read_src_qp"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint32(r)
+	return shortcut_ibv_wc_read_src_qp(s, cq)
 }
 
 // WCReadWCFlags returns the flags of the current completion. In C it is
@@ -5732,12 +5614,7 @@ func WCReadWCFlags(cq *CQEx) WCFlags {
 // Its slot needs no flag, but is valid only on a CQ that was created as an
 // extended one.
 func WCReadWCFlagsDirect(s *ffi.Stack, cq *CQEx) WCFlags {
-	fn := cq.ReadWCFlags
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_wc_flags", "ibv_cq_ex.read_wc_flags"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return WCFlags(r)
+	return shortcut_ibv_wc_read_wc_flags(s, cq)
 }
 
 // WCReadSLID returns the LID of the port that sent the current datagram. In C
@@ -5771,12 +5648,7 @@ func WCReadSLID(cq *CQEx) uint32 {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadSLIDDirect(s *ffi.Stack, cq *CQEx) uint32 {
-	fn := cq.ReadSLID
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_slid", "ibv_cq_ex.read_slid"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint32(r)
+	return shortcut_ibv_wc_read_slid(s, cq)
 }
 
 // WCReadSL returns the service level on which the current datagram came. In C
@@ -5810,12 +5682,7 @@ func WCReadSL(cq *CQEx) uint8 {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadSLDirect(s *ffi.Stack, cq *CQEx) uint8 {
-	fn := cq.ReadSL
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_sl", "ibv_cq_ex.read_sl"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint8(r)
+	return shortcut_ibv_wc_read_sl(s, cq)
 }
 
 // WCReadDLIDPathBits returns the low bits of the LID to which the current
@@ -5849,12 +5716,7 @@ func WCReadDLIDPathBits(cq *CQEx) uint8 {
 // IBV_WC_EX_WITH_DLID_PATH_BITS in WCFlags. The C struct grew without a size
 // field, so any other slot may hold garbage rather than nil.
 func WCReadDLIDPathBitsDirect(s *ffi.Stack, cq *CQEx) uint8 {
-	fn := cq.ReadDLIDPathBits
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_dlid_path_bits", "ibv_cq_ex.read_dlid_path_bits"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint8(r)
+	return shortcut_ibv_wc_read_dlid_path_bits(s, cq)
 }
 
 // WCReadCompletionTS returns the time of the current completion in ticks of the
@@ -5888,12 +5750,7 @@ func WCReadCompletionTS(cq *CQEx) uint64 {
 // IBV_WC_EX_WITH_COMPLETION_TIMESTAMP in WCFlags. The C struct grew without a
 // size field, so any other slot may hold garbage rather than nil.
 func WCReadCompletionTSDirect(s *ffi.Stack, cq *CQEx) uint64 {
-	fn := cq.ReadCompletionTS
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_completion_ts", "ibv_cq_ex.read_completion_ts"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint64(r)
+	return shortcut_ibv_wc_read_completion_ts(s, cq)
 }
 
 // WCReadCompletionWallclockNS returns the wall-clock time of the current
@@ -5928,12 +5785,7 @@ func WCReadCompletionWallclockNS(cq *CQEx) uint64 {
 // IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK in WCFlags. The C struct grew
 // without a size field, so any other slot may hold garbage rather than nil.
 func WCReadCompletionWallclockNSDirect(s *ffi.Stack, cq *CQEx) uint64 {
-	fn := cq.ReadCompletionWallclockNS
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_completion_wallclock_ns", "ibv_cq_ex.read_completion_wallclock_ns"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint64(r)
+	return shortcut_ibv_wc_read_completion_wallclock_ns(s, cq)
 }
 
 // WCReadCVLAN returns the VLAN tag that was stripped from the current packet.
@@ -5967,12 +5819,7 @@ func WCReadCVLAN(cq *CQEx) uint16 {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadCVLANDirect(s *ffi.Stack, cq *CQEx) uint16 {
-	fn := cq.ReadCVLAN
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_cvlan", "ibv_cq_ex.read_cvlan"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint16(r)
+	return shortcut_ibv_wc_read_cvlan(s, cq)
 }
 
 // WCReadFlowTag returns the tag that a steering rule gave the current packet.
@@ -6006,12 +5853,7 @@ func WCReadFlowTag(cq *CQEx) uint32 {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadFlowTagDirect(s *ffi.Stack, cq *CQEx) uint32 {
-	fn := cq.ReadFlowTag
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_flow_tag", "ibv_cq_ex.read_flow_tag"))
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
-	return uint32(r)
+	return shortcut_ibv_wc_read_flow_tag(s, cq)
 }
 
 // WCReadTMInfo stores the tag-matching header fields of the current completion
@@ -6044,11 +5886,7 @@ func WCReadTMInfo(cq *CQEx, tmInfo *WCTMInfo) {
 // WCFlags. The C struct grew without a size field, so any other slot may hold
 // garbage rather than nil.
 func WCReadTMInfoDirect(s *ffi.Stack, cq *CQEx, tmInfo *WCTMInfo) {
-	fn := cq.ReadTMInfo
-	if fn == 0 {
-		panic(ffi.SlotError("ibv_wc_read_tm_info", "ibv_cq_ex.read_tm_info"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), uintptr(unsafe.Pointer(tmInfo)), 0)
+	shortcut_ibv_wc_read_tm_info(s, cq, tmInfo)
 }
 
 // PostWQRecv queues a linked list of buffers on wq. In C it is
@@ -7210,19 +7048,7 @@ func PollCQ(cq *CQ, wc []WC) (int, error) {
 // Entries past the count are stale. In a failed completion only WRID, Status,
 // QPNum and VendorErr mean anything.
 func PollCQDirect(s *ffi.Stack, cq *CQ, wc []WC) (int, error) {
-	if uint64(len(wc)) > 0x7fffffff {
-		return 0, ffi.ArgumentError("ibv_poll_cq", "wc is too long")
-	}
-	fn := cq.Context.Ops.PollCQ
-	if fn == 0 {
-		return 0, ffi.SlotError("ibv_poll_cq", "ibv_context_ops.poll_cq")
-	}
-	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), uintptr(int32(len(wc))), uintptr(unsafe.Pointer(unsafe.SliceData(wc))))
-	status := int32(r)
-	if status < 0 {
-		return 0, ffi.CodeError("ibv_poll_cq", int(status), 0)
-	}
-	return int(status), nil
+	return shortcut_ibv_poll_cq(s, cq, wc)
 }
 
 // ReqNotifyCQ arms cq to raise one event for its next completion, or its next
@@ -7598,18 +7424,7 @@ func PostSRQRecv(srq *SRQ, recvWR *RecvWR) (badRecvWR *RecvWR, err error) {
 // failure the first result is the first request that was not posted, or nil if
 // the provider does not say.
 func PostSRQRecvDirect(s *ffi.Stack, srq *SRQ, recvWR *RecvWR) (badRecvWR *RecvWR, err error) {
-	fn := srq.Context.Ops.PostSRQRecv
-	if fn == 0 {
-		return badRecvWR, ffi.SlotError("ibv_post_srq_recv", "ibv_context_ops.post_srq_recv")
-	}
-	r, out := ffi.DirectOut(s, fn, uintptr(unsafe.Pointer(srq)), uintptr(unsafe.Pointer(recvWR)))
-	badRecvWR = (*RecvWR)(ffi.Pointer(out))
-	runtime.KeepAlive(recvWR)
-	status := int32(r)
-	if status != 0 {
-		return badRecvWR, ffi.StatusError("ibv_post_srq_recv", int(status), 0)
-	}
-	return badRecvWR, nil
+	return shortcut_ibv_post_srq_recv(s, srq, recvWR)
 }
 
 // PostSRQOps queues a linked list of changes to the tag list of a tag-matching
@@ -8337,18 +8152,7 @@ func PostSend(qp *QP, wr *SendWR) (badWR *SendWR, err error) {
 // failure the first result is the first request that was not posted, or nil if
 // the provider does not say.
 func PostSendDirect(s *ffi.Stack, qp *QP, wr *SendWR) (badWR *SendWR, err error) {
-	fn := qp.Context.Ops.PostSend
-	if fn == 0 {
-		return badWR, ffi.SlotError("ibv_post_send", "ibv_context_ops.post_send")
-	}
-	r, out := ffi.DirectOut(s, fn, uintptr(unsafe.Pointer(qp)), uintptr(unsafe.Pointer(wr)))
-	badWR = (*SendWR)(ffi.Pointer(out))
-	runtime.KeepAlive(wr)
-	status := int32(r)
-	if status != 0 {
-		return badWR, ffi.StatusError("ibv_post_send", int(status), 0)
-	}
-	return badWR, nil
+	return shortcut_ibv_post_send(s, qp, wr)
 }
 
 // PostRecv queues a linked list of buffers on the receive queue of qp. In C it
@@ -8387,18 +8191,7 @@ func PostRecv(qp *QP, wr *RecvWR) (badWR *RecvWR, err error) {
 // failure the first result is the first request that was not posted, or nil if
 // the provider does not say.
 func PostRecvDirect(s *ffi.Stack, qp *QP, wr *RecvWR) (badWR *RecvWR, err error) {
-	fn := qp.Context.Ops.PostRecv
-	if fn == 0 {
-		return badWR, ffi.SlotError("ibv_post_recv", "ibv_context_ops.post_recv")
-	}
-	r, out := ffi.DirectOut(s, fn, uintptr(unsafe.Pointer(qp)), uintptr(unsafe.Pointer(wr)))
-	badWR = (*RecvWR)(ffi.Pointer(out))
-	runtime.KeepAlive(wr)
-	status := int32(r)
-	if status != 0 {
-		return badWR, ffi.StatusError("ibv_post_recv", int(status), 0)
-	}
-	return badWR, nil
+	return shortcut_ibv_post_recv(s, qp, wr)
 }
 
 // CreateAH turns a destination into the handle that datagram sends take. In C
@@ -8788,12 +8581,441 @@ func RegMRIOVA(pd *PD, addr []byte, iova uint64, access AccessFlags) (*MR, error
 	return r, nil
 }
 
+var shortcut_ibv_wr_atomic_cmp_swp = ffi.Shortcut(general_ibv_wr_atomic_cmp_swp, ffi.ShapeValue, "ibv_wr_atomic_cmp_swp", unsafe.Offsetof(QPEx{}.WRAtomicCmpSwp))
+
+func general_ibv_wr_atomic_cmp_swp(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, compare uint64, swap uint64) {
+	fn := qp.WRAtomicCmpSwp
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_atomic_cmp_swp", "ibv_qp_ex.wr_atomic_cmp_swp"))
+	}
+	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), uintptr(compare), uintptr(swap), 0)
+}
+
+var shortcut_ibv_wr_atomic_fetch_add = ffi.Shortcut(general_ibv_wr_atomic_fetch_add, ffi.ShapeValue, "ibv_wr_atomic_fetch_add", unsafe.Offsetof(QPEx{}.WRAtomicFetchAdd))
+
+func general_ibv_wr_atomic_fetch_add(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, add uint64) {
+	fn := qp.WRAtomicFetchAdd
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_atomic_fetch_add", "ibv_qp_ex.wr_atomic_fetch_add"))
+	}
+	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), uintptr(add), 0, 0)
+}
+
+var shortcut_ibv_wr_bind_mw = ffi.Shortcut(general_ibv_wr_bind_mw, ffi.ShapeValue, "ibv_wr_bind_mw", unsafe.Offsetof(QPEx{}.WRBindMW))
+
+func general_ibv_wr_bind_mw(s *ffi.Stack, qp *QPEx, mw *MW, rkey uint32, bindInfo *MWBindInfo) {
+	fn := qp.WRBindMW
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_bind_mw", "ibv_qp_ex.wr_bind_mw"))
+	}
+	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), uintptr(unsafe.Pointer(mw)), ffi.Uint32(rkey), uintptr(unsafe.Pointer(bindInfo)), 0, 0)
+}
+
+var shortcut_ibv_wr_local_inv = ffi.Shortcut(general_ibv_wr_local_inv, ffi.ShapeValue, "ibv_wr_local_inv", unsafe.Offsetof(QPEx{}.WRLocalInv))
+
+func general_ibv_wr_local_inv(s *ffi.Stack, qp *QPEx, invalidateRKey uint32) {
+	fn := qp.WRLocalInv
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_local_inv", "ibv_qp_ex.wr_local_inv"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(invalidateRKey), 0)
+}
+
+var shortcut_ibv_wr_rdma_read = ffi.Shortcut(general_ibv_wr_rdma_read, ffi.ShapeValue, "ibv_wr_rdma_read", unsafe.Offsetof(QPEx{}.WRRDMARead))
+
+func general_ibv_wr_rdma_read(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64) {
+	fn := qp.WRRDMARead
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_rdma_read", "ibv_qp_ex.wr_rdma_read"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr))
+}
+
+var shortcut_ibv_wr_rdma_write = ffi.Shortcut(general_ibv_wr_rdma_write, ffi.ShapeValue, "ibv_wr_rdma_write", unsafe.Offsetof(QPEx{}.WRRDMAWrite))
+
+func general_ibv_wr_rdma_write(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64) {
+	fn := qp.WRRDMAWrite
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_rdma_write", "ibv_qp_ex.wr_rdma_write"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr))
+}
+
+var shortcut_ibv_wr_rdma_write_imm = ffi.Shortcut(general_ibv_wr_rdma_write_imm, ffi.ShapeValue, "ibv_wr_rdma_write_imm", unsafe.Offsetof(QPEx{}.WRRDMAWriteImm))
+
+func general_ibv_wr_rdma_write_imm(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, immData ffi.BE32) {
+	fn := qp.WRRDMAWriteImm
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_rdma_write_imm", "ibv_qp_ex.wr_rdma_write_imm"))
+	}
+	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(rkey), uintptr(remoteAddr), ffi.Uint32(uint32(immData)), 0, 0)
+}
+
+var shortcut_ibv_wr_send = ffi.Shortcut(general_ibv_wr_send, ffi.ShapeValue, "ibv_wr_send", unsafe.Offsetof(QPEx{}.WRSend))
+
+func general_ibv_wr_send(s *ffi.Stack, qp *QPEx) {
+	fn := qp.WRSend
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_send", "ibv_qp_ex.wr_send"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), 0, 0)
+}
+
+var shortcut_ibv_wr_send_imm = ffi.Shortcut(general_ibv_wr_send_imm, ffi.ShapeValue, "ibv_wr_send_imm", unsafe.Offsetof(QPEx{}.WRSendImm))
+
+func general_ibv_wr_send_imm(s *ffi.Stack, qp *QPEx, immData ffi.BE32) {
+	fn := qp.WRSendImm
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_send_imm", "ibv_qp_ex.wr_send_imm"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(uint32(immData)), 0)
+}
+
+var shortcut_ibv_wr_send_inv = ffi.Shortcut(general_ibv_wr_send_inv, ffi.ShapeValue, "ibv_wr_send_inv", unsafe.Offsetof(QPEx{}.WRSendInv))
+
+func general_ibv_wr_send_inv(s *ffi.Stack, qp *QPEx, invalidateRKey uint32) {
+	fn := qp.WRSendInv
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_send_inv", "ibv_qp_ex.wr_send_inv"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(invalidateRKey), 0)
+}
+
+var shortcut_ibv_wr_set_ud_addr = ffi.Shortcut(general_ibv_wr_set_ud_addr, ffi.ShapeValue, "ibv_wr_set_ud_addr", unsafe.Offsetof(QPEx{}.WRSetUDAddr))
+
+func general_ibv_wr_set_ud_addr(s *ffi.Stack, qp *QPEx, ah *AH, remoteQPN uint32, remoteQKey uint32) {
+	fn := qp.WRSetUDAddr
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_set_ud_addr", "ibv_qp_ex.wr_set_ud_addr"))
+	}
+	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), uintptr(unsafe.Pointer(ah)), ffi.Uint32(remoteQPN), ffi.Uint32(remoteQKey), 0, 0)
+}
+
+var shortcut_ibv_wr_set_xrc_srqn = ffi.Shortcut(general_ibv_wr_set_xrc_srqn, ffi.ShapeValue, "ibv_wr_set_xrc_srqn", unsafe.Offsetof(QPEx{}.WRSetXRCSRQN))
+
+func general_ibv_wr_set_xrc_srqn(s *ffi.Stack, qp *QPEx, remoteSRQN uint32) {
+	fn := qp.WRSetXRCSRQN
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_set_xrc_srqn", "ibv_qp_ex.wr_set_xrc_srqn"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(remoteSRQN), 0)
+}
+
+var shortcut_ibv_wr_set_sge = ffi.Shortcut(general_ibv_wr_set_sge, ffi.ShapeValue, "ibv_wr_set_sge", unsafe.Offsetof(QPEx{}.WRSetSGE))
+
+func general_ibv_wr_set_sge(s *ffi.Stack, qp *QPEx, lkey uint32, addr uint64, length uint32) {
+	fn := qp.WRSetSGE
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_set_sge", "ibv_qp_ex.wr_set_sge"))
+	}
+	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(qp)), ffi.Uint32(lkey), uintptr(addr), ffi.Uint32(length), 0, 0)
+}
+
+var shortcut_ibv_wr_start = ffi.Shortcut(general_ibv_wr_start, ffi.ShapeValue, "ibv_wr_start", unsafe.Offsetof(QPEx{}.WRStart))
+
+func general_ibv_wr_start(s *ffi.Stack, qp *QPEx) {
+	fn := qp.WRStart
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_start", "ibv_qp_ex.wr_start"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), 0, 0)
+}
+
+var shortcut_ibv_wr_abort = ffi.Shortcut(general_ibv_wr_abort, ffi.ShapeValue, "ibv_wr_abort", unsafe.Offsetof(QPEx{}.WRAbort))
+
+func general_ibv_wr_abort(s *ffi.Stack, qp *QPEx) {
+	fn := qp.WRAbort
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wr_abort", "ibv_qp_ex.wr_abort"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(qp)), 0, 0)
+}
+
+var shortcut_ibv_start_poll = ffi.Shortcut(general_ibv_start_poll, ffi.ShapeFound, "ibv_start_poll", unsafe.Offsetof(CQEx{}.StartPoll))
+
+func general_ibv_start_poll(s *ffi.Stack, cq *CQEx, attr *PollCQAttr) (bool, error) {
+	fn := cq.StartPoll
+	if fn == 0 {
+		return false, ffi.SlotError("ibv_start_poll", "ibv_cq_ex.start_poll")
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), uintptr(unsafe.Pointer(attr)), 0)
+	status := int32(r)
+	if status == 0 {
+		return true, nil
+	}
+	if status == int32(syscall.ENOENT) {
+		return false, nil
+	}
+	return false, ffi.StatusError("ibv_start_poll", int(status), 0)
+}
+
+var shortcut_ibv_next_poll = ffi.Shortcut(general_ibv_next_poll, ffi.ShapeFound, "ibv_next_poll", unsafe.Offsetof(CQEx{}.NextPoll))
+
+func general_ibv_next_poll(s *ffi.Stack, cq *CQEx) (bool, error) {
+	fn := cq.NextPoll
+	if fn == 0 {
+		return false, ffi.SlotError("ibv_next_poll", "ibv_cq_ex.next_poll")
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	status := int32(r)
+	if status == 0 {
+		return true, nil
+	}
+	if status == int32(syscall.ENOENT) {
+		return false, nil
+	}
+	return false, ffi.StatusError("ibv_next_poll", int(status), 0)
+}
+
+var shortcut_ibv_end_poll = ffi.Shortcut(general_ibv_end_poll, ffi.ShapeValue, "ibv_end_poll", unsafe.Offsetof(CQEx{}.EndPoll))
+
+func general_ibv_end_poll(s *ffi.Stack, cq *CQEx) {
+	fn := cq.EndPoll
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_end_poll", "ibv_cq_ex.end_poll"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+}
+
+var shortcut_ibv_wc_read_opcode = ffi.Shortcut(general_ibv_wc_read_opcode, ffi.ShapeValue, "ibv_wc_read_opcode", unsafe.Offsetof(CQEx{}.ReadOpcode))
+
+func general_ibv_wc_read_opcode(s *ffi.Stack, cq *CQEx) WCOpcode {
+	fn := cq.ReadOpcode
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_opcode", "ibv_cq_ex.read_opcode"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return WCOpcode(r)
+}
+
+var shortcut_ibv_wc_read_vendor_err = ffi.Shortcut(general_ibv_wc_read_vendor_err, ffi.ShapeValue, "ibv_wc_read_vendor_err", unsafe.Offsetof(CQEx{}.ReadVendorErr))
+
+func general_ibv_wc_read_vendor_err(s *ffi.Stack, cq *CQEx) uint32 {
+	fn := cq.ReadVendorErr
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_vendor_err", "ibv_cq_ex.read_vendor_err"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint32(r)
+}
+
+var shortcut_ibv_wc_read_byte_len = ffi.Shortcut(general_ibv_wc_read_byte_len, ffi.ShapeValue, "ibv_wc_read_byte_len", unsafe.Offsetof(CQEx{}.ReadByteLen))
+
+func general_ibv_wc_read_byte_len(s *ffi.Stack, cq *CQEx) uint32 {
+	fn := cq.ReadByteLen
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_byte_len", "ibv_cq_ex.read_byte_len"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint32(r)
+}
+
+var shortcut_ibv_wc_read_imm_data = ffi.Shortcut(general_ibv_wc_read_imm_data, ffi.ShapeValue, "ibv_wc_read_imm_data", unsafe.Offsetof(CQEx{}.ReadImmData))
+
+func general_ibv_wc_read_imm_data(s *ffi.Stack, cq *CQEx) ffi.BE32 {
+	fn := cq.ReadImmData
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_imm_data", "ibv_cq_ex.read_imm_data"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return ffi.BE32(r)
+}
+
+var shortcut_ibv_wc_read_qp_num = ffi.Shortcut(general_ibv_wc_read_qp_num, ffi.ShapeValue, "ibv_wc_read_qp_num", unsafe.Offsetof(CQEx{}.ReadQPNum))
+
+func general_ibv_wc_read_qp_num(s *ffi.Stack, cq *CQEx) uint32 {
+	fn := cq.ReadQPNum
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_qp_num", "ibv_cq_ex.read_qp_num"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint32(r)
+}
+
+var shortcut_ibv_wc_read_src_qp = ffi.Shortcut(general_ibv_wc_read_src_qp, ffi.ShapeValue, "ibv_wc_read_src_qp", unsafe.Offsetof(CQEx{}.ReadSrcQP))
+
+func general_ibv_wc_read_src_qp(s *ffi.Stack, cq *CQEx) uint32 {
+	fn := cq.ReadSrcQP
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_src_qp", "ibv_cq_ex.read_src_qp"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint32(r)
+}
+
+var shortcut_ibv_wc_read_wc_flags = ffi.Shortcut(general_ibv_wc_read_wc_flags, ffi.ShapeValue, "ibv_wc_read_wc_flags", unsafe.Offsetof(CQEx{}.ReadWCFlags))
+
+func general_ibv_wc_read_wc_flags(s *ffi.Stack, cq *CQEx) WCFlags {
+	fn := cq.ReadWCFlags
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_wc_flags", "ibv_cq_ex.read_wc_flags"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return WCFlags(r)
+}
+
+var shortcut_ibv_wc_read_slid = ffi.Shortcut(general_ibv_wc_read_slid, ffi.ShapeValue, "ibv_wc_read_slid", unsafe.Offsetof(CQEx{}.ReadSLID))
+
+func general_ibv_wc_read_slid(s *ffi.Stack, cq *CQEx) uint32 {
+	fn := cq.ReadSLID
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_slid", "ibv_cq_ex.read_slid"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint32(r)
+}
+
+var shortcut_ibv_wc_read_sl = ffi.Shortcut(general_ibv_wc_read_sl, ffi.ShapeValue, "ibv_wc_read_sl", unsafe.Offsetof(CQEx{}.ReadSL))
+
+func general_ibv_wc_read_sl(s *ffi.Stack, cq *CQEx) uint8 {
+	fn := cq.ReadSL
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_sl", "ibv_cq_ex.read_sl"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint8(r)
+}
+
+var shortcut_ibv_wc_read_dlid_path_bits = ffi.Shortcut(general_ibv_wc_read_dlid_path_bits, ffi.ShapeValue, "ibv_wc_read_dlid_path_bits", unsafe.Offsetof(CQEx{}.ReadDLIDPathBits))
+
+func general_ibv_wc_read_dlid_path_bits(s *ffi.Stack, cq *CQEx) uint8 {
+	fn := cq.ReadDLIDPathBits
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_dlid_path_bits", "ibv_cq_ex.read_dlid_path_bits"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint8(r)
+}
+
+var shortcut_ibv_wc_read_completion_ts = ffi.Shortcut(general_ibv_wc_read_completion_ts, ffi.ShapeValue, "ibv_wc_read_completion_ts", unsafe.Offsetof(CQEx{}.ReadCompletionTS))
+
+func general_ibv_wc_read_completion_ts(s *ffi.Stack, cq *CQEx) uint64 {
+	fn := cq.ReadCompletionTS
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_completion_ts", "ibv_cq_ex.read_completion_ts"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint64(r)
+}
+
+var shortcut_ibv_wc_read_completion_wallclock_ns = ffi.Shortcut(general_ibv_wc_read_completion_wallclock_ns, ffi.ShapeValue, "ibv_wc_read_completion_wallclock_ns", unsafe.Offsetof(CQEx{}.ReadCompletionWallclockNS))
+
+func general_ibv_wc_read_completion_wallclock_ns(s *ffi.Stack, cq *CQEx) uint64 {
+	fn := cq.ReadCompletionWallclockNS
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_completion_wallclock_ns", "ibv_cq_ex.read_completion_wallclock_ns"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint64(r)
+}
+
+var shortcut_ibv_wc_read_cvlan = ffi.Shortcut(general_ibv_wc_read_cvlan, ffi.ShapeValue, "ibv_wc_read_cvlan", unsafe.Offsetof(CQEx{}.ReadCVLAN))
+
+func general_ibv_wc_read_cvlan(s *ffi.Stack, cq *CQEx) uint16 {
+	fn := cq.ReadCVLAN
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_cvlan", "ibv_cq_ex.read_cvlan"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint16(r)
+}
+
+var shortcut_ibv_wc_read_flow_tag = ffi.Shortcut(general_ibv_wc_read_flow_tag, ffi.ShapeValue, "ibv_wc_read_flow_tag", unsafe.Offsetof(CQEx{}.ReadFlowTag))
+
+func general_ibv_wc_read_flow_tag(s *ffi.Stack, cq *CQEx) uint32 {
+	fn := cq.ReadFlowTag
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_flow_tag", "ibv_cq_ex.read_flow_tag"))
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), 0, 0)
+	return uint32(r)
+}
+
+var shortcut_ibv_wc_read_tm_info = ffi.Shortcut(general_ibv_wc_read_tm_info, ffi.ShapeValue, "ibv_wc_read_tm_info", unsafe.Offsetof(CQEx{}.ReadTMInfo))
+
+func general_ibv_wc_read_tm_info(s *ffi.Stack, cq *CQEx, tmInfo *WCTMInfo) {
+	fn := cq.ReadTMInfo
+	if fn == 0 {
+		panic(ffi.SlotError("ibv_wc_read_tm_info", "ibv_cq_ex.read_tm_info"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), uintptr(unsafe.Pointer(tmInfo)), 0)
+}
+
 // inline_verbs_get_ctx is verbs_get_ctx as C code calls it.
 func inline_verbs_get_ctx(ctx *Context) *VerbsContext {
 	if ctx.ABICompat != ffi.UserData(toWord(0xffffffffffffffff)) {
 		return nil
 	}
 	return (*VerbsContext)(unsafe.Add(unsafe.Pointer(ctx), -int64(unsafe.Offsetof(VerbsContext{}.Context))))
+}
+
+var shortcut_ibv_poll_cq = ffi.Shortcut(general_ibv_poll_cq, ffi.ShapeCount, "ibv_poll_cq", unsafe.Offsetof(Context{}.Ops)+unsafe.Offsetof(ContextOps{}.PollCQ))
+
+func general_ibv_poll_cq(s *ffi.Stack, cq *CQ, wc []WC) (int, error) {
+	if uint64(len(wc)) > 0x7fffffff {
+		return 0, ffi.ArgumentError("ibv_poll_cq", "wc is too long")
+	}
+	fn := cq.Context.Ops.PollCQ
+	if fn == 0 {
+		return 0, ffi.SlotError("ibv_poll_cq", "ibv_context_ops.poll_cq")
+	}
+	r := ffi.Direct3(s, fn, uintptr(unsafe.Pointer(cq)), uintptr(int32(len(wc))), uintptr(unsafe.Pointer(unsafe.SliceData(wc))))
+	status := int32(r)
+	if status < 0 {
+		return 0, ffi.CodeError("ibv_poll_cq", int(status), 0)
+	}
+	return int(status), nil
+}
+
+var shortcut_ibv_post_srq_recv = ffi.Shortcut(general_ibv_post_srq_recv, ffi.ShapePost, "ibv_post_srq_recv", unsafe.Offsetof(Context{}.Ops)+unsafe.Offsetof(ContextOps{}.PostSRQRecv))
+
+func general_ibv_post_srq_recv(s *ffi.Stack, srq *SRQ, recvWR *RecvWR) (badRecvWR *RecvWR, err error) {
+	fn := srq.Context.Ops.PostSRQRecv
+	if fn == 0 {
+		return badRecvWR, ffi.SlotError("ibv_post_srq_recv", "ibv_context_ops.post_srq_recv")
+	}
+	r, out := ffi.DirectOut(s, fn, uintptr(unsafe.Pointer(srq)), uintptr(unsafe.Pointer(recvWR)))
+	badRecvWR = (*RecvWR)(ffi.Pointer(out))
+	runtime.KeepAlive(recvWR)
+	status := int32(r)
+	if status != 0 {
+		return badRecvWR, ffi.StatusError("ibv_post_srq_recv", int(status), 0)
+	}
+	return badRecvWR, nil
+}
+
+var shortcut_ibv_post_send = ffi.Shortcut(general_ibv_post_send, ffi.ShapePost, "ibv_post_send", unsafe.Offsetof(Context{}.Ops)+unsafe.Offsetof(ContextOps{}.PostSend))
+
+func general_ibv_post_send(s *ffi.Stack, qp *QP, wr *SendWR) (badWR *SendWR, err error) {
+	fn := qp.Context.Ops.PostSend
+	if fn == 0 {
+		return badWR, ffi.SlotError("ibv_post_send", "ibv_context_ops.post_send")
+	}
+	r, out := ffi.DirectOut(s, fn, uintptr(unsafe.Pointer(qp)), uintptr(unsafe.Pointer(wr)))
+	badWR = (*SendWR)(ffi.Pointer(out))
+	runtime.KeepAlive(wr)
+	status := int32(r)
+	if status != 0 {
+		return badWR, ffi.StatusError("ibv_post_send", int(status), 0)
+	}
+	return badWR, nil
+}
+
+var shortcut_ibv_post_recv = ffi.Shortcut(general_ibv_post_recv, ffi.ShapePost, "ibv_post_recv", unsafe.Offsetof(Context{}.Ops)+unsafe.Offsetof(ContextOps{}.PostRecv))
+
+func general_ibv_post_recv(s *ffi.Stack, qp *QP, wr *RecvWR) (badWR *RecvWR, err error) {
+	fn := qp.Context.Ops.PostRecv
+	if fn == 0 {
+		return badWR, ffi.SlotError("ibv_post_recv", "ibv_context_ops.post_recv")
+	}
+	r, out := ffi.DirectOut(s, fn, uintptr(unsafe.Pointer(qp)), uintptr(unsafe.Pointer(wr)))
+	badWR = (*RecvWR)(ffi.Pointer(out))
+	runtime.KeepAlive(wr)
+	status := int32(r)
+	if status != 0 {
+		return badWR, ffi.StatusError("ibv_post_recv", int(status), 0)
+	}
+	return badWR, nil
 }
 
 // inline____ibv_query_port is ___ibv_query_port as C code calls it.

@@ -120,19 +120,8 @@ func TestLoopOfDirectCallsIsPreemptible(t *testing.T) {
 }
 
 func TestDirectUnderCollectionProfilingAndTracing(t *testing.T) {
-	// Either fails only if go test's flags have turned it on already.
-	if pprof.StartCPUProfile(io.Discard) == nil {
-		defer pprof.StopCPUProfile()
-	}
-	if trace.Start(io.Discard) == nil {
-		defer trace.Stop()
-	}
 	churn, sum, swap := callee(t, "churn"), callee(t, "sum_list"), callee(t, "swap_out")
-
-	var stop atomic.Bool
-	var calls atomic.Uint64
-	var wg sync.WaitGroup
-	burst := func(s *Stack) {
+	underPressure(t, func(s *Stack) {
 		for i := uintptr(1); i <= 200; i++ {
 			list := &node{&node{nil, new(i)}, new(i)}
 			_, out := DirectOut(s, swap, i, 0)
@@ -141,12 +130,26 @@ func TestDirectUnderCollectionProfilingAndTracing(t *testing.T) {
 				t.Errorf("got %v, want %v", got, want)
 			}
 		}
-		calls.Add(600)
+	})
+}
+
+// underPressure repeats burst on old and new goroutines, while the runtime does
+// all that interrupts them.
+func underPressure(t *testing.T, burst func(*Stack)) {
+	// Either fails only if go test's flags have turned it on already.
+	if pprof.StartCPUProfile(io.Discard) == nil {
+		defer pprof.StopCPUProfile()
 	}
+	if trace.Start(io.Discard) == nil {
+		defer trace.Stop()
+	}
+	var stop atomic.Bool
+	var bursts atomic.Uint64
+	var wg sync.WaitGroup
 	for worker := range 4 {
 		s := newStack(t)
 		wg.Go(func() {
-			for !stop.Load() {
+			for ; !stop.Load(); bursts.Add(1) {
 				if worker%2 == 0 {
 					burst(s)
 					continue
@@ -157,12 +160,12 @@ func TestDirectUnderCollectionProfilingAndTracing(t *testing.T) {
 			}
 		})
 	}
-	for end, rounds := time.Now().Add(2*time.Second), 0; rounds < 5 || time.Now().Before(end); rounds++ {
+	for end, rounds := time.Now().Add(time.Second), 0; rounds < 5 || time.Now().Before(end); rounds++ {
 		runtime.GC()
 		assert.NoError(t, pprof.Lookup("goroutine").WriteTo(io.Discard, rounds%3))
 	}
 	stop.Store(true)
 	wg.Wait()
-	t.Logf("%d direct calls", calls.Load())
-	assert.Positive(t, calls.Load())
+	t.Logf("%d bursts", bursts.Load())
+	assert.Positive(t, bursts.Load())
 }

@@ -27,7 +27,8 @@ func (s *Stack) open() error {
 		return errors.Join(mapError("mprotect", err), unmap(memory))
 	}
 	s.memory = memory
-	// The 16 bytes above top hold DirectOut's result.
+	// The two words above top take what a callee gives through a pointer: the
+	// first for DirectOut, and the second, which is kept zero, for ShapePost.
 	s.top = uintptr(unsafe.Pointer(&memory[len(memory)-16]))
 	s.cleanup = runtime.AddCleanup(s, func(memory []byte) { _ = unmap(memory) }, memory)
 	return nil

@@ -1,6 +1,10 @@
 package ibverbs
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/genverbs/verbs"
+)
 
 var errEmptyChain = invalid("the chain is empty")
 
@@ -44,16 +48,27 @@ func (c *SendChain) check() error {
 func (c *SendChain) Post() (n int, err error) {
 	q := c.queue
 	q.mu.Lock()
-	if q.refusal != nil || c.closures != q.pd.closures.Load() {
-		if err = q.reconsider(); err == nil {
-			err = c.check()
-		}
-	}
-	if err == nil {
-		n, err = q.submit(&c.list)
+	if q.refusal != nil || c.closures != q.pd.closures.Load() || c.list.quiet {
+		n, err = c.postSlow()
+	} else if bad, failure := verbs.PostSendDirect(q.stack, q.raw, &c.list.wrs[0]); bad != nil || failure != nil {
+		n, err = q.stopped(c.list.wrs, bad, failure)
+	} else {
+		n, q.unsignaled = len(c.sends), 0
 	}
 	q.mu.Unlock()
 	return n, err
+}
+
+func (c *SendChain) postSlow() (int, error) {
+	q := c.queue
+	err := q.reconsider()
+	if err == nil && c.closures != q.pd.closures.Load() {
+		err = c.check()
+	}
+	if err != nil {
+		return 0, err
+	}
+	return q.submit(&c.list)
 }
 
 // RecvChain is a [SendChain] of receives.
@@ -97,12 +112,25 @@ func (c *RecvChain) check() error {
 func (c *RecvChain) Post() (n int, err error) {
 	q := c.queue
 	q.mu.Lock()
-	if err = q.refusal; err == nil && c.closures != q.pd.closures.Load() {
-		err = c.check()
-	}
-	if err == nil {
-		n, err = q.submit(c.list.wrs)
+	if q.refusal != nil || c.closures != q.pd.closures.Load() || q.lazy || q.raw == nil {
+		n, err = c.postSlow()
+	} else if bad, failure := verbs.PostRecvDirect(q.stack, q.raw, &c.list.wrs[0]); bad != nil || failure != nil {
+		n, err = indexOf(c.list.wrs, bad), q.postError(failure)
+	} else {
+		n = len(c.recvs)
 	}
 	q.mu.Unlock()
 	return n, err
+}
+
+func (c *RecvChain) postSlow() (int, error) {
+	q := c.queue
+	err := q.refusal
+	if err == nil && c.closures != q.pd.closures.Load() {
+		err = c.check()
+	}
+	if err != nil {
+		return 0, err
+	}
+	return q.submit(c.list.wrs)
 }

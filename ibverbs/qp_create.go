@@ -178,15 +178,15 @@ func (qp *QP) createRaw(flush bool) (err error) {
 
 func (qp *QP) openQueues(port Port) {
 	qp.send.init(qp.pd, qp.sendCQ, provider.Send, qp.capacity.MaxSendWR, qp.capacity.MaxSendSGE)
-	qp.send.qp, qp.send.refusal = qp, errNotConnected
+	qp.send.qp, qp.send.raw, qp.send.refusal = qp, qp.raw, errNotConnected
 	qp.send.ops, qp.send.longest = opsOf[qp.kind], uint64(cmp.Or(port.Attr.MaxMsgSz, longestBuffer))
 	if qp.kind == verbs.IBV_QPT_UD {
 		qp.send.longest = 128 << port.Attr.ActiveMTU
 	} else {
-		qp.send.longestPlain = qp.send.longest
+		qp.send.longestPlain = min(qp.send.longest, longestBuffer)
 	}
 	qp.recv.init(qp.pd, qp.recvCQ, provider.Recv, qp.capacity.MaxRecvWR, qp.capacity.MaxRecvSGE)
-	qp.recv.qp, qp.recv.lazy = qp, qp.pd.node.device.provider.FlushesLazily()
+	qp.recv.qp, qp.recv.raw, qp.recv.lazy = qp, qp.raw, qp.pd.node.device.provider.FlushesLazily()
 	if qp.srq != nil {
 		qp.recv.end(invalid("the QP takes its receives from an SRQ"))
 	}

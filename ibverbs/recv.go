@@ -20,7 +20,6 @@ func (qp *QP) PostRecv(recvs ...Recv) (int, error) { return qp.recv.post(recvs, 
 // recvQueue is the receive queue of a QP, or an SRQ.
 type recvQueue struct {
 	workQueue
-	qp   *QP
 	srq  *verbs.SRQ
 	lazy bool // see provider.FlushesLazily
 	list recvList
@@ -29,7 +28,12 @@ type recvQueue struct {
 // post posts receives. Those of a tracker have their slot as their ID.
 func (q *recvQueue) post(recvs []Recv, t *tracker) (n int, err error) {
 	q.mu.Lock()
-	if err = q.refusal; err == nil && len(recvs) > 0 {
+	switch wrs := q.list.wrs; {
+	case q.refusal != nil || len(recvs) == 0:
+		err = q.refusal
+	case t == nil && len(recvs) == len(wrs) && translatePlainRecvs(wrs, recvs, q.pd) == len(wrs): // the common case
+		n, err = q.submit(wrs)
+	default:
 		n, err = q.postLocked(recvs, t)
 	}
 	q.mu.Unlock()
@@ -52,7 +56,7 @@ func (q *recvQueue) postLocked(recvs []Recv, t *tracker) (int, error) {
 func (q *recvQueue) submit(wrs []verbs.RecvWR) (n int, err error) {
 	var bad *verbs.RecvWR
 	if q.qp != nil {
-		bad, err = verbs.PostRecvDirect(q.stack, q.qp.raw, &wrs[0])
+		bad, err = verbs.PostRecvDirect(q.stack, q.raw, &wrs[0])
 	} else {
 		bad, err = verbs.PostSRQRecvDirect(q.stack, q.srq, &wrs[0])
 	}

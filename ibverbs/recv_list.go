@@ -26,21 +26,37 @@ func (l *recvList) build(q *recvQueue, recvs []Recv) (err error) {
 	if len(recvs) != len(l.wrs) {
 		l.resize(len(recvs), q.sges)
 	}
-	wrs := l.wrs[:len(recvs)]
-	for i := range recvs {
-		r, wr := &recvs[i], &wrs[i]
-		wr.WRID = r.ID
-		switch {
-		case r.ID > MaxID:
+	for i := 0; ; i++ {
+		if i += translatePlainRecvs(l.wrs[i:], recvs[i:], q.pd); i == len(recvs) {
+			return nil
+		}
+		r, wr := &recvs[i], &l.wrs[i]
+		if wr.WRID = r.ID; r.ID > MaxID {
 			return inRequest(i, r.ID, badID(r.ID))
-		case len(r.More) == 0 && r.Buffer.usable(q.pd, LocalWrite):
-			r.Buffer.describe(wr.SGList)
-			wr.NumSGE = 1
-		default:
-			if wr.NumSGE, _, err = q.gather(l.sges[i*q.sges:], &r.Buffer, r.More, LocalWrite); err != nil {
-				return inRequest(i, r.ID, err)
-			}
+		}
+		if wr.NumSGE, _, err = q.gather(l.sges[i*q.sges:], &r.Buffer, r.More, LocalWrite); err != nil {
+			return inRequest(i, r.ID, err)
 		}
 	}
-	return nil
+}
+
+// translatePlainRecvs is translatePlainSends for receives.
+func translatePlainRecvs(wrs []verbs.RecvWR, recvs []Recv, pd *PD) (n int) {
+	wrs = wrs[:len(recvs)]
+	var checked *MR
+	for ; n < len(recvs); n++ {
+		r, wr := &recvs[n], &wrs[n]
+		b := &r.Buffer
+		if uint64(b.length-1) >= longestBuffer || r.ID>>63|uint64(len(r.More)) != 0 {
+			break
+		}
+		if b.mr != checked {
+			if checked = b.mr; !checked.serves(pd, LocalWrite) {
+				break
+			}
+		}
+		wr.WRID, wr.NumSGE = r.ID, 1
+		b.describe(wr.SGList)
+	}
+	return n
 }

@@ -103,6 +103,8 @@ const (
 	knownFlags = Fence | Unsignaled | Solicited
 )
 
+func (f SendFlags) toC() verbs.SendFlags { return verbs.SendFlags(f ^ Unsignaled) }
+
 // PostSend posts a chain of requests, and returns how many the queue accepted.
 // Each of those gets a completion, unless it is [Unsignaled].
 //

@@ -42,31 +42,51 @@ func (l *sendList) build(q *sendQueue, sends []Send) error {
 	if len(sends) != len(l.wrs) {
 		l.resize(len(sends), q.sges)
 	}
-	wrs, flags := l.wrs[:len(sends)], SendFlags(0)
-	for i := range sends {
-		s, wr := &sends[i], &wrs[i]
-		flags |= s.Flags
-		wr.WRID, wr.SendFlags = s.ID, verbs.SendFlags(s.Flags^Unsignaled)
-		// Plain sends and writes of one buffer are the bulk of all traffic.
-		if b := &s.Buffer; uint64(b.length) <= q.longestPlain && b.usable(q.pd, 0) &&
-			s.ID>>63|uint64(s.Flags&^knownFlags)|uint64(len(s.More)|len(s.Inline)) == 0 {
-			b.describe(wr.SGList)
-			if wr.NumSGE = 1; s.Op == OpSend {
-				wr.Opcode = verbs.IBV_WR_SEND
-				continue
-			}
-			if s.Op == OpWrite && uint64(b.length) <= s.Remote.Len {
-				wr.Opcode = verbs.IBV_WR_RDMA_WRITE
-				setRemote(wr, &s.Remote)
-				continue
-			}
+	var flags SendFlags
+	for i := 0; ; i++ {
+		n, plainFlags := translatePlainSends(l.wrs[i:], sends[i:], q.pd, q.longestPlain)
+		if i, flags = i+n, flags|plainFlags; i == len(sends) {
+			break
 		}
-		if err := l.translate(q, i, s); err != nil {
-			return inRequest(i, s.ID, err)
+		if err := l.translate(q, i, &sends[i]); err != nil {
+			return inRequest(i, sends[i].ID, err)
 		}
+		flags |= sends[i].Flags
 	}
 	l.quiet = flags&Unsignaled != 0
 	return nil
+}
+
+// translatePlainSends is translate for the bulk of all traffic: valid sends and
+// writes of one buffer. It stops at the first other request, and makes no call,
+// so that all it needs stays in registers.
+func translatePlainSends(wrs []verbs.SendWR, sends []Send, pd *PD, longest uint64) (n int, flags SendFlags) {
+	wrs = wrs[:len(sends)]
+	var checked *MR
+	for ; n < len(sends); n++ {
+		s, wr := &sends[n], &wrs[n]
+		b := &s.Buffer
+		if uint64(b.length-1) >= longest || s.ID>>63|uint64(s.Flags&^knownFlags)|uint64(len(s.More)|len(s.Inline)) != 0 {
+			break
+		}
+		if b.mr != checked {
+			if checked = b.mr; !checked.serves(pd, 0) {
+				break
+			}
+		}
+		if s.Op == OpSend {
+			wr.Opcode = verbs.IBV_WR_SEND
+		} else if s.Op == OpWrite && uint64(b.length) <= s.Remote.Len {
+			wr.Opcode = verbs.IBV_WR_RDMA_WRITE
+			setRemote(wr, &s.Remote)
+		} else {
+			break
+		}
+		flags |= s.Flags
+		wr.WRID, wr.NumSGE, wr.SendFlags = s.ID, 1, s.Flags.toC()
+		b.describe(wr.SGList)
+	}
+	return n, flags
 }
 
 func setRemote(wr *verbs.SendWR, r *Remote) {
@@ -74,7 +94,7 @@ func setRemote(wr *verbs.SendWR, r *Remote) {
 	target.RemoteAddr, target.RKey = r.Addr, r.Key
 }
 
-// translate fills in all of a request but its ID and flags.
+// translate checks one request and fills in its place.
 func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
 	switch {
 	case s.ID > MaxID:
@@ -84,6 +104,8 @@ func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
 	case !q.ops.has(s.Op):
 		return invalid("%v has no %v", q.qp.kind, s.Op)
 	}
+	wr := &l.wrs[i]
+	wr.WRID, wr.Opcode, wr.SendFlags = s.ID, opcodes[s.Op], s.Flags.toC()
 	length, err := l.setData(q, i, s)
 	if err != nil {
 		return err
@@ -91,8 +113,6 @@ func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
 	if length > q.longest {
 		return invalid("it has %d bytes, and the port takes %d at once", length, q.longest)
 	}
-	wr := &l.wrs[i]
-	wr.Opcode = opcodes[s.Op]
 	switch s.Op {
 	case OpSendImm, OpWriteImm:
 		wr.SetImmData(ffi.ToBE32(s.Imm))

@@ -7,7 +7,6 @@ import (
 // sendQueue is a QP's send queue.
 type sendQueue struct {
 	workQueue
-	qp *QP
 	// unsignaled counts the requests since the last signalled one.
 	unsignaled int
 	list       sendList
@@ -24,11 +23,16 @@ type adjustment func(i int, wr *verbs.SendWR)
 
 func (qp *QP) postSend(sends []Send, adjust adjustment) (n int, err error) {
 	q := &qp.send
+	l, flags := &q.list, SendFlags(0)
 	q.mu.Lock()
-	if q.refusal != nil {
-		err = q.reconsider()
+	// The common case is a plain chain as long as the last, and takes two calls.
+	if q.refusal == nil && adjust == nil && len(sends) == len(l.wrs) {
+		n, flags = translatePlainSends(l.wrs, sends, q.pd, q.longestPlain)
 	}
-	if err == nil && len(sends) > 0 {
+	if n > 0 && n == len(sends) {
+		l.quiet = flags&Unsignaled != 0
+		n, err = q.submit(l)
+	} else if n, err = 0, q.reconsider(); err == nil && len(sends) > 0 {
 		n, err = q.post(sends, adjust)
 	}
 	q.mu.Unlock()
@@ -92,7 +96,7 @@ func (q *sendQueue) submit(l *sendList) (int, error) {
 	if l.quiet {
 		return q.submitQuiet(l.wrs)
 	}
-	bad, err := verbs.PostSendDirect(q.stack, q.qp.raw, &l.wrs[0])
+	bad, err := verbs.PostSendDirect(q.stack, q.raw, &l.wrs[0])
 	if bad != nil || err != nil {
 		return q.stopped(l.wrs, bad, err)
 	}
@@ -111,7 +115,7 @@ func (q *sendQueue) submitQuiet(wrs []verbs.SendWR) (int, error) {
 		full, wrs[n-1].Next = ErrQueueFull, nil
 		defer func() { wrs[n-1].Next = &wrs[n] }()
 	}
-	if bad, err := verbs.PostSendDirect(q.stack, q.qp.raw, &wrs[0]); bad != nil || err != nil {
+	if bad, err := verbs.PostSendDirect(q.stack, q.raw, &wrs[0]); bad != nil || err != nil {
 		return q.stopped(wrs[:n], bad, err)
 	}
 	q.unsignaled = unsignaled

@@ -17,6 +17,8 @@ type workQueue struct {
 	// refusal is what a post returns, or nil while the queue is open.
 	refusal error
 	lane
+	qp          *QP // nil, like raw, in an SRQ
+	raw         *verbs.QP
 	pd          *PD
 	depth, sges int
 	gone        bool // the C object is not ours to call
@@ -69,9 +71,9 @@ func (q *workQueue) postError(err error) error {
 // longestBuffer is what a scatter entry can express on every device.
 const longestBuffer = 1<<31 - 1
 
-// usable is the common case of gather, and is small enough to be inlined.
-func (b *Buffer) usable(pd *PD, need Access) bool {
-	return uint64(b.length-1) < longestBuffer && b.mr.pd == pd && !b.mr.closed.Load() && need&^b.mr.access == 0
+// serves is [Buffer.check] without the reasons, and small enough to be inlined.
+func (mr *MR) serves(pd *PD, need Access) bool {
+	return mr.pd == pd && !mr.closed.Load() && need&^mr.access == 0
 }
 
 func (b *Buffer) describe(sge *verbs.SGE) {

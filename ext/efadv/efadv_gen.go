@@ -545,11 +545,7 @@ func WRSetProcessingHints(efadvQP *QP, hints WRProcessingHint) {
 // Its slot is valid only if the QP was created with
 // EFADV_WR_EX_WITH_PROCESSING_HINTS in WRFlags.
 func WRSetProcessingHintsDirect(s *ffi.Stack, efadvQP *QP, hints WRProcessingHint) {
-	fn := efadvQP.WRSetProcessingHints
-	if fn == 0 {
-		panic(ffi.SlotError("efadv_wr_set_processing_hints", "efadv_qp.wr_set_processing_hints"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(efadvQP)), ffi.Uint32(uint32(hints)), 0)
+	shortcut_efadv_wr_set_processing_hints(s, efadvQP, hints)
 }
 
 // CreateCQ creates an extended CQ that can also report EFA's own fields. In C
@@ -718,6 +714,16 @@ func QueryMR(ibvmr *verbs.MR, attr *MRAttr) error {
 		return ffi.StatusError("efadv_query_mr", int(status), errno)
 	}
 	return nil
+}
+
+var shortcut_efadv_wr_set_processing_hints = ffi.Shortcut(general_efadv_wr_set_processing_hints, ffi.ShapeValue, "efadv_wr_set_processing_hints", unsafe.Offsetof(QP{}.WRSetProcessingHints))
+
+func general_efadv_wr_set_processing_hints(s *ffi.Stack, efadvQP *QP, hints WRProcessingHint) {
+	fn := efadvQP.WRSetProcessingHints
+	if fn == 0 {
+		panic(ffi.SlotError("efadv_wr_set_processing_hints", "efadv_qp.wr_set_processing_hints"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(efadvQP)), ffi.Uint32(uint32(hints)), 0)
 }
 
 // A library is loaded by the first call that needs it.

@@ -3212,11 +3212,7 @@ func WRSetDCAddr(mqp *QPEx, ah *verbs.AH, remoteDCTN uint32, remoteDCKey uint64)
 // operations. The C struct grew without a size field, so any other slot may
 // hold garbage rather than nil.
 func WRSetDCAddrDirect(s *ffi.Stack, mqp *QPEx, ah *verbs.AH, remoteDCTN uint32, remoteDCKey uint64) {
-	fn := mqp.WRSetDCAddr
-	if fn == 0 {
-		panic(ffi.SlotError("mlx5dv_wr_set_dc_addr", "mlx5dv_qp_ex.wr_set_dc_addr"))
-	}
-	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(mqp)), uintptr(unsafe.Pointer(ah)), ffi.Uint32(remoteDCTN), uintptr(remoteDCKey), 0, 0)
+	shortcut_mlx5dv_wr_set_dc_addr(s, mqp, ah, remoteDCTN, remoteDCKey)
 }
 
 // WRSetDCAddrStream is like [WRSetDCAddr], and also picks the stream within
@@ -3409,11 +3405,7 @@ func WRSetMKeyAccessFlags(mqp *QPEx, accessFlags verbs.AccessFlags) {
 // MLX5DV_QP_EX_WITH_MKEY_CONFIGURE in SendOpsFlags. The C struct grew without a
 // size field, so any other slot may hold garbage rather than nil.
 func WRSetMKeyAccessFlagsDirect(s *ffi.Stack, mqp *QPEx, accessFlags verbs.AccessFlags) {
-	fn := mqp.WRSetMKeyAccessFlags
-	if fn == 0 {
-		panic(ffi.SlotError("mlx5dv_wr_set_mkey_access_flags", "mlx5dv_qp_ex.wr_set_mkey_access_flags"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(mqp)), ffi.Uint32(uint32(accessFlags)), 0)
+	shortcut_mlx5dv_wr_set_mkey_access_flags(s, mqp, accessFlags)
 }
 
 // WRSetMKeyLayoutList lays the key being configured over several pieces of
@@ -3534,11 +3526,7 @@ func WRSetMKeySigBlock(mqp *QPEx, attr *SigBlockAttr) {
 // MLX5DV_QP_EX_WITH_MKEY_CONFIGURE in SendOpsFlags. The C struct grew without a
 // size field, so any other slot may hold garbage rather than nil.
 func WRSetMKeySigBlockDirect(s *ffi.Stack, mqp *QPEx, attr *SigBlockAttr) {
-	fn := mqp.WRSetMKeySigBlock
-	if fn == 0 {
-		panic(ffi.SlotError("mlx5dv_wr_set_mkey_sig_block", "mlx5dv_qp_ex.wr_set_mkey_sig_block"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(mqp)), uintptr(unsafe.Pointer(attr)), 0)
+	shortcut_mlx5dv_wr_set_mkey_sig_block(s, mqp, attr)
 }
 
 // WRSetMKeyCrypto makes the key being configured encrypt or decrypt what passes
@@ -3571,11 +3559,7 @@ func WRSetMKeyCrypto(mqp *QPEx, attr *CryptoAttr) {
 // MLX5DV_QP_EX_WITH_MKEY_CONFIGURE in SendOpsFlags. The C struct grew without a
 // size field, so any other slot may hold garbage rather than nil.
 func WRSetMKeyCryptoDirect(s *ffi.Stack, mqp *QPEx, attr *CryptoAttr) {
-	fn := mqp.WRSetMKeyCrypto
-	if fn == 0 {
-		panic(ffi.SlotError("mlx5dv_wr_set_mkey_crypto", "mlx5dv_qp_ex.wr_set_mkey_crypto"))
-	}
-	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(mqp)), uintptr(unsafe.Pointer(attr)), 0)
+	shortcut_mlx5dv_wr_set_mkey_crypto(s, mqp, attr)
 }
 
 // WRMemcpy adds a request that has the device copy length bytes between two
@@ -5992,6 +5976,46 @@ func CreateFlow(matcher *FlowMatcher, matchValue *FlowMatchParameters, actionsAt
 		return nil, ffi.ErrnoError("mlx5dv_create_flow", errno)
 	}
 	return r, nil
+}
+
+var shortcut_mlx5dv_wr_set_dc_addr = ffi.Shortcut(general_mlx5dv_wr_set_dc_addr, ffi.ShapeValue, "mlx5dv_wr_set_dc_addr", unsafe.Offsetof(QPEx{}.WRSetDCAddr))
+
+func general_mlx5dv_wr_set_dc_addr(s *ffi.Stack, mqp *QPEx, ah *verbs.AH, remoteDCTN uint32, remoteDCKey uint64) {
+	fn := mqp.WRSetDCAddr
+	if fn == 0 {
+		panic(ffi.SlotError("mlx5dv_wr_set_dc_addr", "mlx5dv_qp_ex.wr_set_dc_addr"))
+	}
+	ffi.Direct6(s, fn, uintptr(unsafe.Pointer(mqp)), uintptr(unsafe.Pointer(ah)), ffi.Uint32(remoteDCTN), uintptr(remoteDCKey), 0, 0)
+}
+
+var shortcut_mlx5dv_wr_set_mkey_access_flags = ffi.Shortcut(general_mlx5dv_wr_set_mkey_access_flags, ffi.ShapeValue, "mlx5dv_wr_set_mkey_access_flags", unsafe.Offsetof(QPEx{}.WRSetMKeyAccessFlags))
+
+func general_mlx5dv_wr_set_mkey_access_flags(s *ffi.Stack, mqp *QPEx, accessFlags verbs.AccessFlags) {
+	fn := mqp.WRSetMKeyAccessFlags
+	if fn == 0 {
+		panic(ffi.SlotError("mlx5dv_wr_set_mkey_access_flags", "mlx5dv_qp_ex.wr_set_mkey_access_flags"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(mqp)), ffi.Uint32(uint32(accessFlags)), 0)
+}
+
+var shortcut_mlx5dv_wr_set_mkey_sig_block = ffi.Shortcut(general_mlx5dv_wr_set_mkey_sig_block, ffi.ShapeValue, "mlx5dv_wr_set_mkey_sig_block", unsafe.Offsetof(QPEx{}.WRSetMKeySigBlock))
+
+func general_mlx5dv_wr_set_mkey_sig_block(s *ffi.Stack, mqp *QPEx, attr *SigBlockAttr) {
+	fn := mqp.WRSetMKeySigBlock
+	if fn == 0 {
+		panic(ffi.SlotError("mlx5dv_wr_set_mkey_sig_block", "mlx5dv_qp_ex.wr_set_mkey_sig_block"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(mqp)), uintptr(unsafe.Pointer(attr)), 0)
+}
+
+var shortcut_mlx5dv_wr_set_mkey_crypto = ffi.Shortcut(general_mlx5dv_wr_set_mkey_crypto, ffi.ShapeValue, "mlx5dv_wr_set_mkey_crypto", unsafe.Offsetof(QPEx{}.WRSetMKeyCrypto))
+
+func general_mlx5dv_wr_set_mkey_crypto(s *ffi.Stack, mqp *QPEx, attr *CryptoAttr) {
+	fn := mqp.WRSetMKeyCrypto
+	if fn == 0 {
+		panic(ffi.SlotError("mlx5dv_wr_set_mkey_crypto", "mlx5dv_qp_ex.wr_set_mkey_crypto"))
+	}
+	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(mqp)), uintptr(unsafe.Pointer(attr)), 0)
 }
 
 // inline__mlx5dv_create_flow is _mlx5dv_create_flow as C code calls it.

@@ -116,3 +116,29 @@ int retired_old(void) { return 3; }
 __asm__(".symver versioned_old, versioned@CALLEE_1.0");
 __asm__(".symver versioned_new, versioned@@CALLEE_1.1");
 __asm__(".symver retired_old, retired@CALLEE_1.0");
+
+// These stand for a provider's slots. Each returns its object's status.
+struct object {
+	word table, slot, status, rounds, seen;
+};
+
+word take(struct object *o, word a, word b, word c, word d)
+{
+	o->seen = churn(digits2(digits3(a, b, c), d), o->rounds) - 1;
+	return o->status;
+}
+
+word fill(struct object *o, int n, word *entries)
+{
+	while (n--)
+		entries[n] = churn(n, o->rounds);
+	return o->status;
+}
+
+word walk(struct object *o, struct node *n, struct node **bad)
+{
+	o->seen = churn(sum_list(n), o->rounds) - 1;
+	if (n->next)
+		*bad = n->next;
+	return o->status;
+}

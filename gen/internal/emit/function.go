@@ -47,6 +47,9 @@ func (g *generator) function(f *model.Function, direct bool) jen.Code {
 	if direct {
 		name += "Direct"
 		paragraphs = directComment(f)
+		if via, ok := g.shortcutOf(f); ok {
+			return documented(g.withShortcut(b, s, via), paragraphs...)
+		}
 	}
 	return documented(code("func $($) ($) {$\n}", jen.Id(name), jen.List(s.params...), jen.List(s.results...), b.text()), paragraphs...)
 }

@@ -22,8 +22,8 @@ import (
 func main() {
 	var p plan
 	flag.StringVar(&p.bench, "bench", ".", "run the benchmarks that match this `regexp`")
-	flag.StringVar(&p.benchtime, "benchtime", "100ms", "run each benchmark for this `time` per round")
-	flag.IntVar(&p.rounds, "count", 10, "number of rounds; a spread needs at least 6")
+	flag.StringVar(&p.benchtime, "benchtime", "10ms", "run each benchmark for this `time` per round")
+	flag.IntVar(&p.rounds, "count", 50, "number of rounds; a spread needs at least 6")
 	flag.StringVar(&p.device, "device", "", "measure this `adapter` and not the software provider")
 	flag.IntVar(&p.port, "port", 1, "the adapter's port")
 	flag.IntVar(&p.gid, "gid", 0, "the adapter's GID `index`")

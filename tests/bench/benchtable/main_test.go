@@ -41,6 +41,16 @@ func TestTable(t *testing.T) {
 `, out.String())
 }
 
+func TestRatioIsTakenWithinEachRound(t *testing.T) {
+	var results string
+	for _, round := range [][2]int{{30, 60}, {10, 20}, {11, 70}} {
+		results += fmt.Sprintf("BenchmarkPoll/impl=c 1 %d ns/op\nBenchmarkPoll/impl=raw 1 %d ns/op\n", round[0], round[1])
+	}
+	var out strings.Builder
+	require.NoError(t, run(plan{}, save(t, results), &out))
+	assert.Contains(t, out.String(), "60.0 ±∞ (2.00×)")
+}
+
 func TestBadInputPrintsNoTable(t *testing.T) {
 	for want, files := range map[string][]string{
 		"no benchmark with /impl=": save(t, "PASS\n"),

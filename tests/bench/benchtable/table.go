@@ -76,29 +76,32 @@ func (t *table) add(result *benchfmt.Result) {
 		cmp.Or(result.GetConfig("cpu"), "unknown CPU"))
 }
 
-// summary is what benchstat shows: the median and its 95% confidence interval.
-func (t *table) summary(r row, impl string) (benchmath.Summary, bool) {
-	values := t.seconds[cell{r, impl}]
-	if len(values) == 0 {
-		return benchmath.Summary{}, false
-	}
-	return benchmath.AssumeNothing.Summary(benchmath.NewSample(values, &benchmath.DefaultThresholds), 0.95), true
+// summarize gives what benchstat shows: the median and its 95% confidence interval.
+func summarize(values []float64) benchmath.Summary {
+	// A sample sorts its values, which must stay in the order of the rounds.
+	return benchmath.AssumeNothing.Summary(benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds), 0.95)
 }
 
+// ratio is the median of each round's own ratio. A shared machine's speed
+// drifts, and two benchmarks of one round ran within moments of each other.
 func (t *table) ratio(r row, impl, base string) string {
-	a, haveA := t.summary(r, impl)
-	b, haveB := t.summary(r, base)
-	if !haveA || !haveB || impl == base {
+	a, b := t.seconds[cell{r, impl}], t.seconds[cell{r, base}]
+	ratios := make([]float64, min(len(a), len(b)))
+	if len(ratios) == 0 || impl == base {
 		return ""
 	}
-	return fmt.Sprintf("%.2f×", a.Center/b.Center)
+	for i := range ratios {
+		ratios[i] = a[i] / b[i]
+	}
+	return fmt.Sprintf("%.2f×", summarize(ratios).Center)
 }
 
 func (t *table) text(r row, impl string) string {
-	s, ok := t.summary(r, impl)
-	if !ok {
+	values := t.seconds[cell{r, impl}]
+	if len(values) == 0 {
 		return ""
 	}
+	s := summarize(values)
 	text := fmt.Sprintf("%.1f ±%s", s.Center*1e9, s.PctRangeString())
 	if ratio := t.ratio(r, impl, "c"); ratio != "" {
 		text += " (" + ratio + ")"

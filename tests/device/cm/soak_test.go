@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
@@ -46,7 +47,9 @@ func measure(t *testing.T) footprint {
 // Every flow fails the test on a completion that is lost, doubled, out of order
 // or has the wrong bytes.
 func TestSoak(t *testing.T) {
-	const goal, heapSlack, residentSlack = 1_000_000, 256, 4096
+	const goal, heapSlack, residentSlack = 1_000_000, 256, 2048
+	// Huge pages would make resident memory jump by megabytes.
+	require.NoError(t, unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0))
 	running := goleak.IgnoreCurrent()
 	random := rand.New(rand.NewPCG(5, 5))
 	var completions uint64
