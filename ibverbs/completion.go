@@ -38,7 +38,7 @@ func asWCs(buf []Completion) []verbs.WC { return *(*[]verbs.WC)(unsafe.Pointer(&
 // ID returns the ID that the request was posted with.
 func (c Completion) ID() uint64 { return c.id }
 
-// QPN returns the [QP.Number] of the request's QP.
+// QPN returns the number of the request's QP.
 func (c Completion) QPN() uint32 { return c.qpn }
 
 // Status returns the device's verdict.

@@ -38,8 +38,8 @@ type QP struct {
 	watched atomic.Bool // see watchForFailure
 }
 
-// Number returns the QP's number, which its completions carry.
-func (qp *QP) Number() uint32 { return qp.endpoint.QPN }
+// QPN returns the QP's number, which its completions carry.
+func (qp *QP) QPN() uint32 { return qp.endpoint.QPN }
 
 // Endpoint returns what a peer needs for [QP.Connect] or [QP.CreateAH].
 func (qp *QP) Endpoint() Endpoint { return qp.endpoint }
@@ -79,7 +79,7 @@ func (qp *QP) destroy() error {
 		qp.recv.end(cause)
 		qp.forsake(cause)
 		for _, cq := range qp.cqs() {
-			delete(cq.qps, qp.Number())
+			delete(cq.qps, qp.QPN())
 		}
 		unregister(d, d.qps, qp.raw)
 		err = destroyed(verbs.DestroyQP(qp.raw))

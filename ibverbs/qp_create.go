@@ -207,7 +207,7 @@ func (qp *QP) enrol() {
 	qp.node.link(rankQP, qp.destroy, parents...)
 	qp.locked(func() {
 		for _, cq := range qp.cqs() {
-			cq.qps[qp.Number()] = qp
+			cq.qps[qp.QPN()] = qp
 		}
 		qp.recvCQ.datagrams = qp.recvCQ.datagrams || qp.kind == verbs.IBV_QPT_UD
 	})

@@ -21,7 +21,7 @@ func (qp *QP) Drain(ctx context.Context) (completions []Completion, err error) {
 	for _, cq := range qp.cqs() {
 		cq.mu.Lock()
 		cq.salvage()
-		completions = append(completions, cq.backlog.extract(func(c Completion) bool { return c.qpn == qp.Number() })...)
+		completions = append(completions, cq.backlog.extract(func(c Completion) bool { return c.qpn == qp.QPN() })...)
 		cq.mu.Unlock()
 	}
 	return completions, nil

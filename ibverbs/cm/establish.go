@@ -102,7 +102,7 @@ func (c *Conn) begin(ctx context.Context, data []byte) error {
 		InitiatorDepth:     rdmacm.RDMA_MAX_INIT_DEPTH,
 		RetryCount:         c.timers.RetryCnt,
 		RNRRetryCount:      c.timers.RNRRetry,
-		QPNum:              c.queues.qp.Number(),
+		QPNum:              c.queues.qp.QPN(),
 	}
 	if c.queues.sharedReceives {
 		param.SRQ = 1

@@ -24,26 +24,26 @@ func cgoPoll(w *work, n int) (done int) {
 	return done
 }
 
-func cgoPostSend(w *work, n int) (done int) {
-	qp, wr, batch := w.qp, &w.sends[0], len(w.sends)
-	for range n {
+func cgoPostSend(w *work, n int) int {
+	qp, wr := w.qp, &w.sends[0]
+	left := n
+	for ; left > 0; left-- {
 		if plaincgo.PostSend(qp, wr) != 0 {
 			break
 		}
-		done += batch
 	}
-	return done
+	return (n - left) * len(w.sends)
 }
 
-func cgoPostRecv(w *work, n int) (done int) {
-	qp, wr, batch := w.qp, &w.recvs[0], len(w.recvs)
-	for range n {
+func cgoPostRecv(w *work, n int) int {
+	qp, wr := w.qp, &w.recvs[0]
+	left := n
+	for ; left > 0; left-- {
 		if plaincgo.PostRecv(qp, wr) != 0 {
 			break
 		}
-		done += batch
 	}
-	return done
+	return (n - left) * len(w.recvs)
 }
 
 func cgoPollEx(w *work, n int) (done int) {

@@ -21,26 +21,26 @@ func directPoll(w *work, n int) (done int) {
 	return done
 }
 
-func directPostSend(w *work, n int) (done int) {
-	s, qp, wr, batch := w.stack, w.qp, &w.sends[0], len(w.sends)
-	for range n {
+func directPostSend(w *work, n int) int {
+	s, qp, wr := w.stack, w.qp, &w.sends[0]
+	left := n
+	for ; left > 0; left-- {
 		if _, err := verbs.PostSendDirect(s, qp, wr); err != nil {
 			break
 		}
-		done += batch
 	}
-	return done
+	return (n - left) * len(w.sends)
 }
 
-func directPostRecv(w *work, n int) (done int) {
-	s, qp, wr, batch := w.stack, w.qp, &w.recvs[0], len(w.recvs)
-	for range n {
+func directPostRecv(w *work, n int) int {
+	s, qp, wr := w.stack, w.qp, &w.recvs[0]
+	left := n
+	for ; left > 0; left-- {
 		if _, err := verbs.PostRecvDirect(s, qp, wr); err != nil {
 			break
 		}
-		done += batch
 	}
-	return done
+	return (n - left) * len(w.recvs)
 }
 
 func directPollEx(w *work, n int) (done int) {

@@ -21,26 +21,26 @@ func rawPoll(w *work, n int) (done int) {
 	return done
 }
 
-func rawPostSend(w *work, n int) (done int) {
-	qp, wr, batch := w.qp, &w.sends[0], len(w.sends)
-	for range n {
+func rawPostSend(w *work, n int) int {
+	qp, wr := w.qp, &w.sends[0]
+	left := n
+	for ; left > 0; left-- {
 		if _, err := verbs.PostSend(qp, wr); err != nil {
 			break
 		}
-		done += batch
 	}
-	return done
+	return (n - left) * len(w.sends)
 }
 
-func rawPostRecv(w *work, n int) (done int) {
-	qp, wr, batch := w.qp, &w.recvs[0], len(w.recvs)
-	for range n {
+func rawPostRecv(w *work, n int) int {
+	qp, wr := w.qp, &w.recvs[0]
+	left := n
+	for ; left > 0; left-- {
 		if _, err := verbs.PostRecv(qp, wr); err != nil {
 			break
 		}
-		done += batch
 	}
-	return done
+	return (n - left) * len(w.recvs)
 }
 
 func rawPollEx(w *work, n int) (done int) {

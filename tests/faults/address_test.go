@@ -36,7 +36,7 @@ func TestRoutableRoCEv2GIDIsPicked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fake, r := plug(t, fakeverbs.Config{GIDs: c.table})
 			qp, _ := r.RC()
-			assert.Equal(t, c.want, fake.QP(qp.Number()).Attr().AHAttr.GRH.SGIDIndex)
+			assert.Equal(t, c.want, fake.QP(qp.QPN()).Attr().AHAttr.GRH.SGIDIndex)
 			assert.Equal(t, c.table[c.want].Addr, qp.Endpoint().GID)
 		})
 	}
@@ -57,7 +57,7 @@ func TestInfiniBandOnTheFirstActivePort(t *testing.T) {
 	require.NoError(t, qp.Connect(byLID, ibverbs.ConnectConfig{}))
 	require.NoError(t, peer.Connect(qp.Endpoint(), ibverbs.ConnectConfig{}))
 
-	assert.Equal(t, verbs.AHAttr{DLID: 0x12, PortNum: 2}, fake.QP(qp.Number()).Attr().AHAttr)
+	assert.Equal(t, verbs.AHAttr{DLID: 0x12, PortNum: 2}, fake.QP(qp.QPN()).Attr().AHAttr)
 	r.Recv(peer, ibverbs.Recv{})
 	r.Do(qp, ibverbs.Send{})
 }
@@ -69,7 +69,7 @@ func TestConnectGivesTheDeviceItsSettings(t *testing.T) {
 	route := ibverbs.Route{ServiceLevel: 3, TrafficClass: 106, HopLimit: 9, FlowLabel: 0x12345}
 	require.NoError(t, qp.Connect(peer, ibverbs.ConnectConfig{Route: route}))
 
-	attr := fake.QP(qp.Number()).Attr()
+	attr := fake.QP(qp.QPN()).Attr()
 	grh := attr.AHAttr.GRH
 	assert.Equal(t, route, ibverbs.Route{ServiceLevel: attr.AHAttr.SL, TrafficClass: grh.TrafficClass, HopLimit: grh.HopLimit, FlowLabel: grh.FlowLabel})
 	assert.Equal(t, peer, ibverbs.Endpoint{

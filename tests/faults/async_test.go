@@ -22,7 +22,7 @@ func TestThreeAsyncEventsBehindOneEdge(t *testing.T) {
 	qp := r.QP(ibverbs.QPConfig{})
 	types := []verbs.EventType{verbs.IBV_EVENT_COMM_EST, verbs.IBV_EVENT_SQ_DRAINED, verbs.IBV_EVENT_PATH_MIG}
 	fake.Fail("ibv_get_async_event", syscall.EINTR, 2)
-	fake.QP(qp.Number()).Raise(types...)
+	fake.QP(qp.QPN()).Raise(types...)
 
 	r.Eventually("acknowledgement with no reader", func() bool { return fake.Stats().AsyncAcked == 3 })
 	for _, eventType := range types {

@@ -19,7 +19,7 @@ import (
 func TestQueueFullWhateverTheProvidersSignOrCode(t *testing.T) {
 	eachProvider(t, func(t *testing.T, fake *fakeverbs.Device, r *rig.Rig) {
 		qp, _ := r.Pair(ibverbs.QPConfig{Flush: true}, ibverbs.QPConfig{})
-		fake.QP(qp.Number()).Limit(3, 2)
+		fake.QP(qp.QPN()).Limit(3, 2)
 		full := func(want int) func(int, error) {
 			return func(accepted int, err error) {
 				t.Helper()
@@ -44,7 +44,7 @@ func TestQueueFullWhateverTheProvidersSignOrCode(t *testing.T) {
 func TestPreparedChainAcceptedInPart(t *testing.T) {
 	eachProvider(t, func(t *testing.T, fake *fakeverbs.Device, r *rig.Rig) {
 		qp, peer := r.RC()
-		fake.QP(qp.Number()).Limit(4, 4)
+		fake.QP(qp.QPN()).Limit(4, 4)
 		chain, err := qp.PrepareSend(rig.Sends(1, 2, 3)...)
 		require.NoError(t, err)
 		_, err = chain.Post()

@@ -130,7 +130,7 @@ func TestSharedQueues(t *testing.T) {
 		message, err := ring.Next(w.ctx)
 		require.NoError(t, err)
 		assert.Equal(t, text, string(message.Data))
-		assert.Equal(t, server.QP().Number(), message.QPN())
+		assert.Equal(t, server.QP().QPN(), message.QPN())
 		require.NoError(t, message.Release())
 		w.close(server, client)
 	}

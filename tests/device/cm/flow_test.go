@@ -49,7 +49,7 @@ type flow struct {
 
 // startFlow posts receives on a connection and establishes it.
 func startFlow(ctx context.Context, conn *cm.Conn) (f *flow, err error) {
-	f = &flow{conn: conn, qpn: conn.QP().Number()}
+	f = &flow{conn: conn, qpn: conn.QP().QPN()}
 	if f.memory, err = conn.PD().Alloc(areas*depth*slotSize, rig.Everything); err != nil {
 		return nil, err
 	}

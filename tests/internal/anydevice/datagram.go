@@ -23,7 +23,7 @@ func (s *Suite) TestDatagramAndReply() {
 	r.Do(client, ibverbs.Send{Op: ibverbs.OpSendImm, Imm: 7, Buffer: r.Text("ping"), To: to})
 	got := r.Succeed(server.RecvCQ(), 1)[0]
 	assert.Equal(t, "ping", string(request.Bytes()[ibverbs.GRHSize:got.Len()]))
-	assert.Equal(t, client.Number(), got.SourceQPN())
+	assert.Equal(t, client.QPN(), got.SourceQPN())
 	assert.True(t, got.HasGRH())
 	assert.EqualValues(t, 7, imm(t, got))
 

@@ -55,7 +55,7 @@ func (s *Suite) TestFailedCompletionIsRoutedByIDAndOffersNoGarbage() {
 	assert.ErrorIs(t, err, ibverbs.ErrFlushed)
 	for i, c := range []ibverbs.Completion{received, r.Collect(cq, 1)[0], sent} {
 		assert.EqualValues(t, i+1, c.ID())
-		assert.Equal(t, qp.Number(), c.QPN())
+		assert.Equal(t, qp.QPN(), c.QPN())
 		assert.Equal(t, verbs.IBV_WC_WR_FLUSH_ERR, c.Status())
 		_, hasOpcode := c.Opcode()
 		_, hasImm := c.Imm()
@@ -97,7 +97,7 @@ func (s *Suite) TestFailedCompletionSaysWhatToCheck() {
 		require.ErrorAs(t, got[0].Err(), &failure)
 		assert.Equal(t, m.status, failure.Status)
 		assert.EqualValues(t, 1, failure.ID)
-		assert.Equal(t, ours.Number(), failure.QPN)
+		assert.Equal(t, ours.QPN(), failure.QPN)
 		assert.ErrorContains(t, failure, m.advice)
 		assert.NotErrorIs(t, failure, ibverbs.ErrFlushed)
 		assert.ErrorIs(t, got[1].Err(), ibverbs.ErrFlushed)

@@ -209,7 +209,7 @@ func (s *Suite) TestRingOnASharedQueueOutlivesOneConnection() {
 			message, err := ring.Next(r.Context())
 			require.NoError(t, err)
 			assert.Equal(t, want, string(message.Data))
-			assert.Equal(t, receiver.Number(), message.QPN())
+			assert.Equal(t, receiver.QPN(), message.QPN())
 			require.NoError(t, message.Release())
 		}
 	}

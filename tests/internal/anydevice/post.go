@@ -53,7 +53,7 @@ func (s *Suite) TestSendAndWrite() {
 		got := r.Succeed(receiver.RecvCQ(), 3)
 		assert.Equal(t, []uint64{1, 2, ibverbs.MaxID}, rig.IDs(got))
 		assert.Equal(t, []int{size, 0, size}, []int{got[0].Len(), got[1].Len(), got[2].Len()})
-		assert.Equal(t, receiver.Number(), got[0].QPN())
+		assert.Equal(t, receiver.QPN(), got[0].QPN())
 		_, hasImm := got[0].Imm()
 		assert.False(t, hasImm)
 		assert.EqualValues(t, 0x01020304, imm(t, got[1]))

@@ -158,7 +158,7 @@ func (s *Suite) TestSharedRingReportsOneConnectionsFailureOnce() {
 	require.Error(t, r.Try(sender, ibverbs.Send{Buffer: r.Text("too long")}).Err())
 	var failed *ibverbs.CompletionError
 	require.ErrorAs(t, failure(ring.Next(r.Context())), &failed)
-	assert.Equal(t, receiver.Number(), failed.QPN)
+	assert.Equal(t, receiver.QPN(), failed.QPN)
 
 	sender, _ = r.Pair(ibverbs.QPConfig{}, ibverbs.QPConfig{SRQ: srq, RecvCQ: cq})
 	r.Do(sender, ibverbs.Send{Buffer: r.Text("fits")})

@@ -22,7 +22,7 @@ func (s *Suite) TestSharedReceiveQueue() {
 		r.Do(sender, ibverbs.Send{Buffer: r.Text(text)})
 		got := r.Succeed(cq, 1)[0]
 		assert.EqualValues(t, i+1, got.ID())
-		assert.Equal(t, receiver.Number(), got.QPN())
+		assert.Equal(t, receiver.QPN(), got.QPN())
 		_, err = receiver.PostRecv(ibverbs.Recv{})
 		assert.ErrorIs(t, err, ibverbs.ErrInvalid)
 	}
