@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 	"unsafe"
 
 	"github.com/stretchr/testify/assert"
@@ -45,15 +44,23 @@ var (
 	value = Shortcut(func(_ *Stack, _ *object, a, b, c, d uintptr) uintptr { return a + b + c + d }, ShapeValue, "value", slotOffset)
 )
 
-// unpreempted repeats a call that a pending preemption sent to the general form.
+// unpreempted repeats a call that the stack check sent to the general form. A
+// real one would have yielded, or grown the stack, and these are too small to.
 func unpreempted[T any](call func() (T, error)) (result T, err error) {
 	for range 100 {
 		if result, err = call(); err != errGeneral {
 			break
 		}
-		runtime.Gosched()
+		needStack(1)
 	}
 	return result, err
+}
+
+//go:noinline
+func needStack(i int) byte {
+	var frame [4096]byte
+	frame[i] = 1
+	return frame[i/2]
 }
 
 func TestShortcutCount(t *testing.T) {
@@ -103,7 +110,13 @@ func TestShortcutFound(t *testing.T) {
 func TestShortcutValue(t *testing.T) {
 	s, o := newStack(t), newObject(t, "take")
 	o.status = 77
-	require.Eventually(t, func() bool { return value(s, o, 1, 2, 3, 4) == 77 }, time.Minute, time.Millisecond)
+	_, err := unpreempted(func() (uintptr, error) {
+		if value(s, o, 1, 2, 3, 4) != 77 {
+			return 0, errGeneral
+		}
+		return 77, nil
+	})
+	require.NoError(t, err)
 	assert.EqualValues(t, 0x1234, o.seen)
 }
 
@@ -169,6 +182,7 @@ func TestShortcutsUnderCollectionProfilingAndTracing(t *testing.T) {
 			var zeroed [4]uintptr // by the register that must hold zero
 			if got, want := [...]uintptr{uintptr(n), entries[1], walker.seen, *bad.value, zeroed[i%4]}, [...]uintptr{2, 2, 2 * i, i, 0}; got != want {
 				t.Errorf("got %v, want %v", got, want)
+				return
 			}
 		}
 	})
