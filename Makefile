@@ -7,8 +7,7 @@ SHELL := bash
 GENVERBS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/genverbs
 export GENVERBS_CACHE
 
-# Most of a first run goes on compiling, which these two speed up by about a third.
-export GOFLAGS += -gcflags=all=-dwarf=false
+# Most of a first run goes on compiling, which this speeds up.
 test: export GOGC := 400
 
 DEBIAN_PACKAGES := gcc libc6-dev git xz-utils python3 iproute2 qemu-system-x86 qemu-user \

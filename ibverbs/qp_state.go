@@ -24,7 +24,8 @@ func (qp *QP) queryState() (verbs.QPState, error) {
 
 // Modify is ibv_modify_qp, for what [QP.Connect] does not cover. A refusal is a
 // [*TransitionError]. A move to IBV_QPS_RESET drops the outstanding requests,
-// and ends the QP's [RecvRing] and [SendWindow].
+// even just after Abort, and ends the QP's [RecvRing] and [SendWindow]: call
+// [QP.Drain] first to account for them.
 func (qp *QP) Modify(attr *verbs.QPAttr, mask verbs.QPAttrMask) error {
 	if attr == nil {
 		return invalid("the attributes are nil")

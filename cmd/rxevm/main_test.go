@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "rxevm")
 	build := exec.Command("go", "build", "-o", binary, ".")
-	build.Env = append(os.Environ(), "GOEXPERIMENT=")
+	build.Env = append(os.Environ(), "GOEXPERIMENT=", "GOFLAGS=")
 	if output, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v: %s", err, output))
 	}

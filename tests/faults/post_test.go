@@ -109,3 +109,14 @@ func TestClosingAQPKeepsItsUnpolledCompletions(t *testing.T) {
 		assert.Equal(t, []uint64{1, 2}, rig.IDs(r.Succeed(cq, 2)))
 	})
 }
+
+// A device that flushes in its own time needs the spare entry that CQConfig asks for.
+func TestDrainEmptiesAFullCQBeforeAddingToIt(t *testing.T) {
+	eachProvider(t, func(t *testing.T, _ *fakeverbs.Device, r *rig.Rig) {
+		qp, _ := r.Pair(ibverbs.QPConfig{RecvCQ: r.CQ(ibverbs.CQConfig{Size: 7}), RecvDepth: 7}, ibverbs.QPConfig{})
+		r.Recv(qp, rig.Recvs(rig.Count(7)...)...)
+		got, err := qp.Drain(r.Context())
+		require.NoError(t, err)
+		assert.Equal(t, rig.Count(7), rig.IDs(got))
+	})
+}

@@ -18,7 +18,7 @@ func TestInstall(t *testing.T) {
 	testenv.Include(t)
 	repo, dependencies := commitCheckout(t), dependencyProxy(t)
 	// The routes share a module cache, so that dependencies are compiled once.
-	shared := []string{"GOMODCACHE=" + t.TempDir(), scratch.GoFlags("-modcacherw")}
+	shared := []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -buildvcs=false"}
 
 	for _, route := range []struct {
 		name, version string

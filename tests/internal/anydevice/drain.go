@@ -46,16 +46,6 @@ func (s *Suite) TestDrainWithFullQueues() {
 	assert.ElementsMatch(t, ids, rig.IDs(got))
 }
 
-// Its own bookkeeping must not overrun a CQ that is just large enough.
-func (s *Suite) TestDrainFitsInACQSizedForTheQP() {
-	t, r := s.start()
-	qp, _ := r.Pair(ibverbs.QPConfig{RecvCQ: r.CQ(ibverbs.CQConfig{Size: 7}), RecvDepth: 7}, ibverbs.QPConfig{})
-	r.Recv(qp, rig.Recvs(rig.Count(7)...)...)
-	got, err := qp.Drain(r.Context())
-	require.NoError(t, err)
-	assert.Equal(t, rig.Count(7), rig.IDs(got))
-}
-
 func (s *Suite) TestDrainBesideAWaiterGivesEachCompletionToOne() {
 	t, r := s.start()
 	cq := r.CQ(ibverbs.CQConfig{})

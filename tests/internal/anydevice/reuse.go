@@ -24,9 +24,13 @@ func (s *Suite) TestResetQPConnectsAgain() {
 	r.Connect(qp, peer, ibverbs.ConnectConfig{})
 	r.Recv(qp, ibverbs.Recv{ID: 2})
 	r.Do(peer, ibverbs.Send{})
-	got := r.Collect(qp.RecvCQ(), 2)
-	assert.ErrorIs(t, got[0].Err(), ibverbs.ErrFlushed)
-	assert.NoError(t, got[1].Err(), "the old failure must not end the new connection")
+	got := r.Collect(qp.RecvCQ(), 1)[0]
+	if got.ID() == 1 { // unless the reset overtook the flush
+		assert.ErrorIs(t, got.Err(), ibverbs.ErrFlushed)
+		got = r.Collect(qp.RecvCQ(), 1)[0]
+	}
+	assert.EqualValues(t, 2, got.ID())
+	assert.NoError(t, got.Err(), "the old failure must not end the new connection")
 }
 
 // A queue builds every chain in the same memory.

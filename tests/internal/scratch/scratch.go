@@ -29,14 +29,8 @@ type Dir struct {
 func New(tb testing.TB) *Dir {
 	// An experiment that is meant for the test would rebuild the standard library.
 	return &Dir{Path: tb.TempDir(), tb: tb, Env: []string{
-		"GOPROXY=off", "GOSUMDB=off", "GOTOOLCHAIN=local", "GOWORK=off", GoFlags(), "GOEXPERIMENT=", "GENVERBS_MIRROR=off",
+		"GOPROXY=off", "GOSUMDB=off", "GOTOOLCHAIN=local", "GOWORK=off", "GOFLAGS=-buildvcs=false", "GOEXPERIMENT=", "GENVERBS_MIRROR=off",
 	}}
-}
-
-// GoFlags returns a setting of GOFLAGS. It keeps the caller's, without which
-// nothing that the caller compiled could be reused.
-func GoFlags(more ...string) string {
-	return "GOFLAGS=" + strings.Join(append([]string{os.Getenv("GOFLAGS"), "-buildvcs=false"}, more...), " ")
 }
 
 // NewModule returns a module that requires this one from the checkout.
