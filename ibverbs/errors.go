@@ -13,6 +13,8 @@ var (
 	ErrNoDevice = errors.New("no RDMA device")
 	// ErrDeviceFailed means that the device failed or was removed. All that is left to do is to close it.
 	ErrDeviceFailed = errors.New("RDMA device failed or was removed")
+	// ErrPortDown is the cause of a QP that failed along with its link. See [QP.Err].
+	ErrPortDown = errors.New("the RDMA port went down")
 	// ErrOverrun means that a CQ had no room for a completion, and lost it.
 	ErrOverrun = errors.New("completion queue overrun")
 	// ErrQueueFull means that a work queue has no room until completions are taken.

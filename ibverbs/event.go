@@ -66,6 +66,12 @@ func (d *Device) readEvent() error {
 			event.QP.lastWQE.Store(true)
 			event.QP.recvCQ.queue.Stir()
 		}
+	case verbs.IBV_EVENT_PORT_ERR:
+		if d.provider.StallsWithoutLink() {
+			for _, qp := range values(d, d.qps) {
+				qp.losePort(event.Port)
+			}
+		}
 	case verbs.IBV_EVENT_GID_CHANGE:
 		d.forgetGIDs()
 	}

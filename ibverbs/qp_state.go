@@ -3,7 +3,6 @@ package ibverbs
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/genverbs/verbs"
 )
@@ -117,52 +116,4 @@ func (qp *QP) reset(t transition) (err error) {
 	})
 	qp.stir()
 	return err
-}
-
-// watchForFailure makes the QP's CQs look for its failed completions.
-func (qp *QP) watchForFailure() {
-	if qp.watched.Load() {
-		return
-	}
-	for _, cq := range qp.cqs() {
-		cq.mu.Lock()
-		cq.startInspecting()
-		cq.mu.Unlock()
-	}
-	qp.watched.Store(true)
-}
-
-// suspect is called for a failed completion, with its CQ's lock held.
-func (qp *QP) suspect() {
-	if !qp.recv.lazy || qp.failed.Load() {
-		return
-	}
-	// A failed send leaves the other types receiving.
-	if qp.kind != verbs.IBV_QPT_RC {
-		if state, _ := qp.queryState(); state != verbs.IBV_QPS_ERR {
-			return
-		}
-	}
-	qp.failed.Store(true)
-	qp.flushAgain()
-}
-
-// failedBy notes an event that moved the QP to the error state.
-func (qp *QP) failedBy(event verbs.EventType) {
-	qp.cause.CompareAndSwap(nil, new(fmt.Errorf("the device reported %v", event)))
-	qp.recv.mu.Lock()
-	defer qp.recv.mu.Unlock()
-	if qp.recv.lazy && !qp.recv.gone {
-		// The event may be from before a reset.
-		if state, _ := qp.queryState(); state == verbs.IBV_QPS_ERR {
-			qp.failed.Store(true)
-			qp.flushAgain()
-		}
-	}
-}
-
-// flushAgain completes the receives that were posted since the QP failed. The
-// caller holds a lock that keeps the QP from being destroyed.
-func (qp *QP) flushAgain() {
-	_ = verbs.ModifyQP(qp.raw, new(toError.attr), toError.mask) // a device that refuses has failed, and says so itself
 }

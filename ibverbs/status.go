@@ -43,7 +43,7 @@ func (e *CompletionError) Is(target error) bool {
 func (e *CompletionError) Unwrap() error { return e.Cause }
 
 var statusAdvice = map[verbs.WCStatus]string{
-	verbs.IBV_WC_WR_FLUSH_ERR:      "the QP had already failed or been disconnected; check the first completion with another status, here and at the peer",
+	verbs.IBV_WC_WR_FLUSH_ERR:      "the QP had already failed or been disconnected; check QP.Err, and the first completion with another status here and at the peer",
 	verbs.IBV_WC_LOC_LEN_ERR:       "the message is longer than the receive buffer, or than the port allows; check the sizes on both sides",
 	verbs.IBV_WC_LOC_QP_OP_ERR:     "the QP cannot carry out this request; check the operation against the QP's type and capacities, and on Soft-RoCE the link",
 	verbs.IBV_WC_LOC_PROT_ERR:      "a local buffer is not registered for this use; check that its region is still open, in the QP's PD, and has LocalWrite",

@@ -87,9 +87,7 @@ func (t *tracker) failure(c Completion) error {
 	}
 	err := &CompletionError{ID: c.id, QPN: c.qpn, Status: c.status, VendorErr: c.vendorErr}
 	if qp := t.cq.qps[c.qpn]; qp != nil && c.status == verbs.IBV_WC_WR_FLUSH_ERR {
-		if cause := qp.cause.Load(); cause != nil {
-			err.Cause = *cause
-		}
+		err.Cause = qp.Err()
 	}
 	return err
 }

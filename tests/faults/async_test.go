@@ -49,6 +49,32 @@ func TestEventsThatNobodyReadsAreCountedAsLost(t *testing.T) {
 	assert.Equal(t, raised, seen+lost)
 }
 
+func TestPortDownFailsConnectionsOnlyWhereTheyWouldStall(t *testing.T) {
+	for provider, want := range map[fakeverbs.Provider]error{fakeverbs.RXE: ibverbs.ErrPortDown, fakeverbs.MLX5: nil} {
+		fake, r := plug(t, fakeverbs.Config{Provider: provider, TwoPorts: true})
+		connected, _ := r.RC()
+		otherPort, _ := r.Pair(ibverbs.QPConfig{Port: 2}, ibverbs.QPConfig{Port: 2})
+		unconnected := r.QP(ibverbs.QPConfig{})
+		request, err := connected.StartRecv(ibverbs.Recv{})
+		require.NoError(t, err)
+		fake.SetLink(1, false)
+		require.Equal(t, verbs.IBV_EVENT_PORT_ERR, r.Event().Type)
+
+		assert.Equal(t, []error{want, nil, nil}, []error{connected.Err(), otherPort.Err(), unconnected.Err()})
+		if want != nil {
+			assert.ErrorIs(t, failure(request.Wait(r.Context())), want)
+		}
+	}
+}
+
+func TestEventExplainsAFlush(t *testing.T) {
+	_, r := plug(t, fakeverbs.Config{})
+	peer, qp := r.RC()
+	require.Error(t, r.Try(peer, ibverbs.Send{Op: ibverbs.OpWrite, Buffer: r.Text("a"), Remote: r.Alloc(1, 0).Remote()}).Err())
+	require.Same(t, qp, r.Event().QP)
+	assert.ErrorContains(t, qp.Err(), "IBV_EVENT_QP_ACCESS_ERR")
+}
+
 func TestOverrunWakesEveryKindOfWaiter(t *testing.T) {
 	eachWait(t, fakeverbs.Config{}, ibverbs.EventDriven, func(t *testing.T, s *stage) {
 		sleeper := s.sleep()

@@ -65,6 +65,10 @@ func (p Provider) ReportsLastWQE() bool { return p.Name == "mlx4" || p.Name == "
 // an invalidated key, which is the bit of IBV_WC_IP_CSUM_OK.
 func (p Provider) MislabelsInvalidation() bool { return p.Name == "rxe" }
 
+// StallsWithoutLink reports whether an RC QP that sends while its link goes down
+// may neither fail nor retry, and never complete its requests.
+func (p Provider) StallsWithoutLink() bool { return p.Name == "rxe" }
+
 // LacksFlush reports whether the library's extended QP ends before the flush slot.
 func (p Provider) LacksFlush() bool { return p.Release != 0 && p.Release < 45 }
 

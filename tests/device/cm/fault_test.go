@@ -4,6 +4,7 @@ package cm
 
 import (
 	"context"
+	"errors"
 	"syscall"
 	"testing"
 	"time"
@@ -117,8 +118,12 @@ func (w world) takeLinkDown() []*flow {
 	w.run("ip link set net0 down")
 	wait()
 	for _, f := range []*flow{client, server} {
-		// Soft-RoCE gives the second when it finds no route for a packet.
-		assert.Contains(w, []verbs.WCStatus{verbs.IBV_WC_RETRY_EXC_ERR, verbs.IBV_WC_LOC_QP_OP_ERR}, w.status(f.failure))
+		// The port's event races the device, which says LOC_QP_OP_ERR for a packet with no route.
+		if errors.Is(f.failure, ibverbs.ErrFlushed) {
+			assert.ErrorIs(w, f.conn.QP().Err(), ibverbs.ErrPortDown)
+		} else {
+			assert.Contains(w, []verbs.WCStatus{verbs.IBV_WC_RETRY_EXC_ERR, verbs.IBV_WC_LOC_QP_OP_ERR}, w.status(f.failure))
+		}
 	}
 	_, err := cm.Dial(w.ctx, listener.Addr().String())
 	assert.ErrorIs(w, err, cm.ErrUnreachable)

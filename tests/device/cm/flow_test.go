@@ -140,7 +140,9 @@ func (f *flow) run(ctx context.Context, limit uint64) error {
 		}
 		n, err := f.conn.CQ().Wait(ctx, buf)
 		if err != nil {
-			return fmt.Errorf("with sends %+v and receives %+v, after %v: %w", f.sends, f.recvs, fmt.Sprint(f.failure), err)
+			// A completion that is waiting now was missed by the wait, and not by the device.
+			waiting, _ := f.conn.CQ().Poll(buf)
+			return fmt.Errorf("with sends %+v, receives %+v and %d completions waiting, after %v: %w", f.sends, f.recvs, waiting, fmt.Sprint(f.failure), err)
 		}
 		for _, c := range buf[:n] {
 			if err := f.account(c); err != nil {
