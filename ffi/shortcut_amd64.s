@@ -42,12 +42,18 @@
 	MOVQ SI, CX; \
 	MOVQ AX, SI
 
-#define SWITCH_AND_CALL \
-	MOVQ  SP, R12;  \
-	MOVQ  R11, SP;  \
-	CALL  R10;      \
-	MOVQ  R12, SP;  \
+#define CALL_ON_STACK \
+	MOVQ SP, R12; \
+	MOVQ R11, SP; \
+	CALL R10
+
+#define SWITCH_BACK \
+	MOVQ  R12, SP; \
 	XORPS X15, X15
+
+#define SWITCH_AND_CALL \
+	CALL_ON_STACK; \
+	SWITCH_BACK
 
 #define NO_ERROR \
 	XORL BX, BX; \
@@ -86,19 +92,18 @@ TEXT post<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ BX, DI
 	MOVQ CX, SI
 	LEAQ 8(R11), DX
-	MOVQ DX, BX
-	SWITCH_AND_CALL
-	MOVL AX, AX
-	MOVQ AX, CX
-	ORQ  (BX), CX
+	CALL_ON_STACK
+	MOVQ 8(SP), BX
+	MOVL AX, CX
+	ORQ  BX, CX
 	JNZ  failed
-	XORL BX, BX
+	XORL AX, AX
+	SWITCH_BACK
 	RET
 
 failed:
-	MOVQ BX, CX
-	MOVQ (CX), BX
-	MOVQ $0, (CX)
+	MOVQ $0, 8(SP)
+	SWITCH_BACK
 	CONTINUE(shortcut_failed(R13))
 
 general:
