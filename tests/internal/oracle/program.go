@@ -116,8 +116,10 @@ func (s *Subject) goBuild(t *testing.T, cpu string, files gen.Files, args ...str
 
 	args = append([]string{"build", "-buildvcs=false", "-overlay", filepath.Join(dir, "overlay.json")}, args...)
 	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "go"), args...)
+	cmd.Dir = root
+	// Environ sets PWD, without which the overlay misses in a checkout reached by a symbolic link.
 	// This machine's build inherits CGO_ENABLED, so that both call paths are tested.
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOEXPERIMENT=", "GOARCH="+cpu, "CC="+compiler(t, cpu))
+	cmd.Env = append(cmd.Environ(), "GOEXPERIMENT=", "GOARCH="+cpu, "CC="+compiler(t, cpu))
 	if cpu != runtime.GOARCH {
 		cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
 	}
