@@ -94,6 +94,7 @@ func (f *failures) Errorf(format string, args ...any) {
 }
 
 func TestALeakFailsTheTest(t *testing.T) {
+	Load(t) // a skip inside the subtest would look like a missed leak
 	recorder := new(failures)
 	t.Run("leak", func(t *testing.T) {
 		recorder.TB = t
