@@ -57,7 +57,7 @@ func TestThousandCycles(t *testing.T) {
 	idle := w.resources()
 	for i := range 1000 {
 		if i%100 == 0 {
-			w.ctx = (&rig.Rig{T: t}).Context()
+			w = w.renewed()
 		}
 		first, second, err := connect(w.ctx, listener, cm.Dialer{}, listener.Addr().String())
 		require.NoError(t, err, "cycle %d", i)

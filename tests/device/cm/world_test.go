@@ -29,7 +29,8 @@ const ipv4, ipv6 = "192.0.2.1", "2001:db8::1"
 type world struct {
 	*testing.T
 	// ctx fails the test by expiring.
-	ctx context.Context
+	ctx    context.Context
+	disarm func()
 }
 
 // begin starts a test that must leave no goroutine, descriptor, locked memory
@@ -48,7 +49,17 @@ func begin(t *testing.T) world {
 func beginUnchecked(t *testing.T) world {
 	t.Helper()
 	testenv.Device(t)
-	return world{t, (&rig.Rig{T: t}).Context()}
+	return world{T: t}.renewed()
+}
+
+// renewed starts the time limit afresh, so that a long test fails only if it
+// stops making progress.
+func (w world) renewed() world {
+	if w.disarm != nil {
+		w.disarm()
+	}
+	w.ctx, w.disarm = (&rig.Rig{T: w.T}).Step()
+	return w
 }
 
 // resources returns the kernel's counts, such as "pd 1 cq 1 qp 1 cm_id 0".

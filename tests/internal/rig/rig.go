@@ -52,13 +52,21 @@ func On(t *testing.T, device *ibverbs.Device) *Rig {
 // Context is for one step that must not hang. Its expiry fails the test by
 // itself, so that a last poll on the way out cannot hide a lost wake-up.
 func (r *Rig) Context() context.Context {
+	ctx, _ := r.Step()
+	return ctx
+}
+
+// Step is Context for a test that may outlast Patience as a whole. Calling done
+// keeps the context from expiring.
+func (r *Rig) Step() (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancel(r.T.Context())
 	timer := time.AfterFunc(Patience, func() {
 		r.T.Errorf("still waiting after %v:\n%s", Patience, goroutines())
 		cancel()
 	})
-	r.T.Cleanup(func() { timer.Stop() })
-	return ctx
+	done = func() { timer.Stop() }
+	r.T.Cleanup(done)
+	return ctx, done
 }
 
 // Eventually waits for a condition.
