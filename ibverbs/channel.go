@@ -2,7 +2,6 @@ package ibverbs
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/genverbs/verbs"
@@ -43,10 +42,7 @@ func (d *Device) CreateChannel(config ChannelConfig) (*Channel, error) {
 		}
 		return c, err
 	})
-	if err != nil {
-		return nil, fmt.Errorf("create channel: %w", err)
-	}
-	return c, nil
+	return c, during("create channel", err)
 }
 
 func (d *Device) createChannel() (*Channel, error) {

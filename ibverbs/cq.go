@@ -2,7 +2,6 @@ package ibverbs
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"sync"
 	"syscall"
@@ -97,10 +96,7 @@ func (cq *CQ) Moderate(count int, period time.Duration) error {
 			})
 		})
 	}
-	if err != nil {
-		return fmt.Errorf("moderate CQ: %w", err)
-	}
-	return nil
+	return during("moderate CQ", err)
 }
 
 // Raw returns the CQ's handle, or nil after Close. From then on the CQ, and

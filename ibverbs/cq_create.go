@@ -39,10 +39,7 @@ type CQConfig struct {
 // CreateCQ creates a completion queue.
 func (d *Device) CreateCQ(config CQConfig) (*CQ, error) {
 	cq, err := useAlone(&d.node, func() (*CQ, error) { return d.createCQ(config) })
-	if err != nil {
-		return nil, fmt.Errorf("create CQ: %w", err)
-	}
-	return cq, nil
+	return cq, during("create CQ", err)
 }
 
 func (d *Device) createCQ(config CQConfig) (*CQ, error) {
@@ -116,10 +113,7 @@ func (d *Device) createExtendedCQ(channel *verbs.CompChannel, config CQConfig) (
 // the caller to destroy.
 func (d *Device) AdoptCQ(raw *verbs.CQ, config CQConfig) (*CQ, error) {
 	cq, err := useAlone(&d.node, func() (*CQ, error) { return d.adoptCQ(raw, config) })
-	if err != nil {
-		return nil, fmt.Errorf("adopt CQ: %w", err)
-	}
-	return cq, nil
+	return cq, during("adopt CQ", err)
 }
 
 func (d *Device) adoptCQ(raw *verbs.CQ, config CQConfig) (*CQ, error) {
@@ -152,8 +146,10 @@ func (d *Device) adoptCQ(raw *verbs.CQ, config CQConfig) (*CQ, error) {
 // start puts a new CQ into service.
 func (cq *CQ) start(solicitedOnly, owned bool) {
 	d := cq.channel.node.device
-	cq.size, cq.mislabels = int(cq.raw.CQE), d.provider.MislabelsInvalidation()
-	cq.inspect, cq.plain = cq.mislabels, cq.ex == nil && !cq.mislabels
+	cq.size, cq.plain = int(cq.raw.CQE), cq.ex == nil
+	if cq.mislabels = d.provider.MislabelsInvalidation(); cq.mislabels {
+		cq.startInspecting()
+	}
 	cq.qps, cq.lead = map[uint32]*QP{}, make(chan struct{}, 1)
 	cq.node.release = cq.release
 	cq.node.link(rankCQ, func() error { return cq.destroy(owned) }, &cq.channel.node)

@@ -50,10 +50,7 @@ var contexts sync.Map
 // context stays the caller's to close, after the Device.
 func AdoptDevice(context *verbs.Context, options ...Option) (*Device, error) {
 	d, err := newDevice(context, false, options)
-	if err != nil {
-		return nil, fmt.Errorf("adopt device: %w", err)
-	}
-	return d, nil
+	return d, during("adopt device", err)
 }
 
 func newDevice(context *verbs.Context, owned bool, options []Option) (_ *Device, err error) {

@@ -11,14 +11,11 @@ import (
 // timing encodes the timers of a [ConnectConfig].
 func timing(timeout time.Duration, retries, rnrRetries int, rnrDelay time.Duration) (attr verbs.QPAttr, err error) {
 	const lastTimeout, lastRNRDelay, mostRetries = 31, 32, 7
-	refuse := func(mask verbs.QPAttrMask, format string, value, most fmt.Stringer) error {
-		return refuseConnect(mask, fmt.Sprintf(format, value, most), ErrInvalid)
-	}
 	switch {
 	case timeout < 0 || timeout > ackTimeout(lastTimeout):
-		return attr, refuse(verbs.IBV_QP_TIMEOUT, "Timeout is %v, not from 0 to %v", timeout, ackTimeout(lastTimeout))
+		return attr, refuseConnect(verbs.IBV_QP_TIMEOUT, fmt.Sprintf("Timeout is %v, not from 0 to %v", timeout, ackTimeout(lastTimeout)), ErrInvalid)
 	case rnrDelay < 0 || rnrDelay > rnrTimeout(lastRNRDelay):
-		return attr, refuse(verbs.IBV_QP_MIN_RNR_TIMER, "RNRDelay is %v, not from 0 to %v", rnrDelay, rnrTimeout(lastRNRDelay))
+		return attr, refuseConnect(verbs.IBV_QP_MIN_RNR_TIMER, fmt.Sprintf("RNRDelay is %v, not from 0 to %v", rnrDelay, rnrTimeout(lastRNRDelay)), ErrInvalid)
 	case retries > mostRetries:
 		return attr, refuseConnect(verbs.IBV_QP_RETRY_CNT, fmt.Sprintf("Retries is %d, and the most is 7", retries), ErrInvalid)
 	case rnrRetries > mostRetries:
