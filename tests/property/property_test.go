@@ -22,7 +22,7 @@ import (
 
 var (
 	seed  = flag.Uint64("seed", 1, "seed of the random header")
-	count = flag.Int("size", 100, "declarations of each kind; under -short, a fifth of them")
+	count = flag.Int("size", 200, "declarations of each kind; under -short, a fifth of them")
 	keep  = flag.String("keep", "", "write the random header to this `directory`")
 )
 
@@ -114,7 +114,7 @@ func TestRandomHeaderAgreesWithGCC(t *testing.T) {
 			oracle.Pass(t, report, "flexible arrays")
 			assert.LessOrEqual(t, undefined, n/10, "functions that C never defines")
 			for _, what := range []string{"records", "fields", "accessors", "bitfields", "constants", "inline functions"} {
-				assert.Greater(t, report.Counts[what], n/3, what)
+				assert.Greater(t, report.Counts[what], n/2, what)
 			}
 		})
 	}
