@@ -105,7 +105,7 @@ func TestCancelledDial(t *testing.T) {
 }
 
 func TestLinkDown(t *testing.T) {
-	w := beginUnchecked(t)
+	w := beginRemoval(t)
 	w.takeLinkDown()
 	client, server := w.connect()
 	w.say(client, server, "the link is back")

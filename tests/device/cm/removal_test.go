@@ -36,14 +36,21 @@ func (w world) restoreDevice() {
 	w.awaitAddresses()
 }
 
-func TestDeviceRemovedUnderLoad(t *testing.T) {
+// beginRemoval is begin for a test that replaces the device, which changes the
+// descriptors and the kernel's counts. deleteDevice checks the former itself.
+func beginRemoval(t *testing.T) world {
+	t.Helper()
 	w := beginUnchecked(t)
 	running := goleak.IgnoreCurrent()
 	t.Cleanup(func() {
 		assert.NoError(t, goleak.Find(running))
 		assert.Zero(t, rig.LockedKiB(t))
 	})
-	w.removeDevice()
+	return w
+}
+
+func TestDeviceRemovedUnderLoad(t *testing.T) {
+	beginRemoval(t).removeDevice()
 }
 
 func (w world) removeDevice() (flows []*flow) {
