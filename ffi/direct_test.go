@@ -98,8 +98,21 @@ func TestFaultInADirectCallEndsTheProcess(t *testing.T) {
 }
 
 func TestLoopOfDirectCallsIsPreemptible(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	s, churn := newStack(t), callee(t, "churn")
+	assertPreemptible(t, func(limit uintptr, stop *atomic.Bool) (calls uintptr) {
+		// Nearly all the time is spent in C, where a signal cannot preempt.
+		for calls < limit && !stop.Load() {
+			calls = Direct3(s, churn, calls, 1_000_000, 0)
+		}
+		return calls
+	})
+}
+
+// assertPreemptible checks that a collection ends before a loop reaches its limit.
+// The loop is the caller's, as a Go call in each turn would be a preemption point.
+func assertPreemptible(t *testing.T, loop func(limit uintptr, stop *atomic.Bool) (calls uintptr)) {
+	t.Helper()
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	const limit = 20_000
 	var stop atomic.Bool
 	var calls uintptr
@@ -107,10 +120,7 @@ func TestLoopOfDirectCallsIsPreemptible(t *testing.T) {
 	started := make(chan struct{})
 	wg.Go(func() {
 		close(started)
-		// Nearly all the time is spent in C, where a signal cannot preempt.
-		for calls < limit && !stop.Load() {
-			calls = Direct3(s, churn, calls, 1_000_000, 0)
-		}
+		calls = loop(limit, &stop)
 	})
 	<-started
 	runtime.GC()
@@ -160,7 +170,7 @@ func underPressure(t *testing.T, burst func(*Stack)) {
 			}
 		})
 	}
-	for end, rounds := time.Now().Add(time.Second), 0; rounds < 5 || time.Now().Before(end); rounds++ {
+	for end, rounds := time.Now().Add(2*time.Second), 0; rounds < 5 || time.Now().Before(end); rounds++ {
 		runtime.GC()
 		assert.NoError(t, pprof.Lookup("goroutine").WriteTo(io.Discard, rounds%3))
 	}

@@ -4,8 +4,6 @@ package ffi
 
 import (
 	"errors"
-	"runtime"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -148,26 +146,16 @@ func TestShortcutLeavesTheUnusualToTheGeneralForm(t *testing.T) {
 }
 
 func TestLoopOfShortcutsIsPreemptible(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	s, o := newStack(t), newObject(t, "take")
 	o.rounds = 1_000_000 // nearly all the time is spent in C, where a signal cannot preempt
 	// A general form has a stack check, since it makes calls.
 	call := Shortcut(func(s *Stack, o *object) { Direct3(s, o.slot, uintptr(unsafe.Pointer(o)), 0, 0) }, ShapeValue, "", slotOffset)
-	const limit = 20_000
-	var stop atomic.Bool
-	var calls int
-	var wg sync.WaitGroup
-	started := make(chan struct{})
-	wg.Go(func() {
-		for close(started); calls < limit && !stop.Load(); calls++ {
+	assertPreemptible(t, func(limit uintptr, stop *atomic.Bool) (calls uintptr) {
+		for ; calls < limit && !stop.Load(); calls++ {
 			call(s, o)
 		}
+		return calls
 	})
-	<-started
-	runtime.GC()
-	stop.Store(true)
-	wg.Wait()
-	assert.Less(t, calls, limit, "the collector had to wait for the loop to end")
 }
 
 func TestShortcutsUnderCollectionProfilingAndTracing(t *testing.T) {
