@@ -82,6 +82,11 @@ type Habits struct {
 	HidesState bool
 	// FixedCQSize: a CQ cannot be resized, or not safely.
 	FixedCQSize bool
+	// HalfCQ: only half of the entries that a CQ reports can be in use at once.
+	HalfCQ bool
+	// OutlivesReset: a transfer in progress goes on through the error state, a
+	// reset and the deregistration of its region. Only destroying the QP ends it.
+	OutlivesReset bool
 	// SignalsEverySend: an unsignalled send is refused.
 	SignalsEverySend bool
 	// NeedsRecvSGE: a receive or a read with no scatter entry is refused, or uses a stale one.

@@ -134,6 +134,7 @@ var table = map[string]Habits{
 		QueuesBeforeFailing:      true, // siw_post_send
 		ReadsUnsignaledLate:      true, // kernel SENDPAGE_THRESH
 		OvertakesReads:           true, // kernel siw_qp_sq_process
+		OutlivesReset:            true, // kernel siw_proc_rresp
 	},
 	"vmw_pvrdma": {
 		Sleepless:               All,
