@@ -2,74 +2,57 @@ package ibverbs
 
 import (
 	"errors"
-	"fmt"
+
+	"github.com/genverbs/verbs/ibverbs/internal/errs"
 )
 
 // Errors to test for with [errors.Is].
 var (
 	// ErrClosed means that the object, or one that it depends on, was closed.
-	ErrClosed = errors.New("use of closed RDMA object")
+	ErrClosed = errs.ErrClosed
 	// ErrNoDevice means that the host has no such device, or none that this
 	// process can use. The next five say why, and match it too.
-	ErrNoDevice = errors.New("no RDMA device")
+	ErrNoDevice = errs.ErrNoDevice
 	// ErrNoLibrary means that libibverbs or librdmacm cannot be loaded.
-	ErrNoLibrary = fmt.Errorf("%w: no RDMA library", ErrNoDevice)
+	ErrNoLibrary = errs.ErrNoLibrary
 	// ErrNoKernelSupport means that the kernel offers no RDMA to programs.
-	ErrNoKernelSupport = fmt.Errorf("%w: no RDMA support in the kernel", ErrNoDevice)
+	ErrNoKernelSupport = errs.ErrNoKernelSupport
 	// ErrNoProvider means that the kernel has the device, and libibverbs has no driver for it.
-	ErrNoProvider = fmt.Errorf("%w: no provider library", ErrNoDevice)
+	ErrNoProvider = errs.ErrNoProvider
 	// ErrNoDeviceNode means that the kernel has the device, and /dev/infiniband lacks its file.
-	ErrNoDeviceNode = fmt.Errorf("%w: a device node is missing", ErrNoDevice)
+	ErrNoDeviceNode = errs.ErrNoDeviceNode
 	// ErrDeviceForbidden means that this process may not open the device's file.
-	ErrDeviceForbidden = fmt.Errorf("%w: a device node is forbidden", ErrNoDevice)
+	ErrDeviceForbidden = errs.ErrDeviceForbidden
 	// ErrNoAddress means that a port has no GID that this network namespace can
 	// use, or none that matches a [Source].
-	ErrNoAddress = errors.New("no usable RDMA address")
+	ErrNoAddress = errs.ErrNoAddress
 	// ErrAddressGone means that the local address of a QP or an [AH] was removed.
-	ErrAddressGone = errors.New("the local RDMA address was removed")
+	ErrAddressGone = errs.ErrAddressGone
 	// ErrCannotPin means that the kernel refuses to register this kind of
 	// memory. Too much memory gives a [*MemlockError] instead.
-	ErrCannotPin = errors.New("the memory cannot be pinned")
+	ErrCannotPin = errs.ErrCannotPin
 	// ErrDeviceFailed means that the device failed or was removed. All that is left to do is to close it.
-	ErrDeviceFailed = errors.New("RDMA device failed or was removed")
+	ErrDeviceFailed = errs.ErrDeviceFailed
 	// ErrPortDown is the cause of a QP that failed along with its link. See [QP.Err].
-	ErrPortDown = errors.New("the RDMA port went down")
+	ErrPortDown = errs.ErrPortDown
 	// ErrOverrun means that a CQ had no room for a completion, and lost it.
-	ErrOverrun = errors.New("completion queue overrun")
+	ErrOverrun = errs.ErrOverrun
 	// ErrQueueFull means that a work queue has no room until completions are taken.
-	ErrQueueFull = errors.New("work queue is full")
+	ErrQueueFull = errs.ErrQueueFull
 	// ErrFlushed marks a request that was discarded because its QP had already failed.
-	ErrFlushed = errors.New("request flushed")
+	ErrFlushed = errs.ErrFlushed
 	// ErrInvalid means that an argument was refused before it reached the device.
-	ErrInvalid = errors.New("invalid argument")
+	ErrInvalid = errs.ErrInvalid
 	// ErrRange means that a request reaches outside its local or remote region.
-	ErrRange = errors.New("outside the memory region")
+	ErrRange = errs.ErrRange
 )
 
 func isQueueFull(err error) bool { return errors.Is(err, ErrQueueFull) }
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
-}
+func invalid(format string, args ...any) error { return errs.Invalid(format, args...) }
 
-// inRange checks a setting. A limit of zero is one that the device does not report.
 func inRange[L int | int32 | uint32](name string, value int, limit L) error {
-	const largest = 1<<31 - 1
-	switch {
-	case value < 0:
-		return invalid("%s is %d", name, value)
-	case limit > 0 && int64(value) > int64(limit):
-		return invalid("%s is %d, and the most is %d", name, value, limit)
-	case value > largest:
-		return invalid("%s is %d, and the most is %d", name, value, largest)
-	}
-	return nil
+	return errs.InRange(name, value, limit)
 }
 
-// during says what was being done when err, which may be nil, happened.
-func during(action string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", action, err)
-}
+func during(action string, err error) error { return errs.During(action, err) }
