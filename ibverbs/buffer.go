@@ -60,7 +60,7 @@ func (b *Buffer) check(pd *PD, need Access) error {
 		return during("a buffer's region", ErrClosed)
 	case b.mr.pd != pd:
 		return invalid("a buffer's region belongs to another PD")
-	case need == LocalWrite && b.mr.bytes == nil && pd.node.device.habits.CopiesSmallReceives:
+	case need == LocalWrite && b.mr.bytes == nil && pd.node.device.quirks.CopiesSmallReceives:
 		return fmt.Errorf("filling a dmabuf by a receive or a read: %w: the provider would copy a small one to a wrong address", errors.ErrUnsupported)
 	case need&^b.mr.access != 0:
 		return invalid("a buffer's region lacks %v", need&^b.mr.access)

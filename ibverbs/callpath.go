@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/genverbs/verbs/ffi"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // CallPath is how the data path calls the provider. Package ffi describes the paths.
@@ -36,16 +36,16 @@ const (
 // scheduler-aware whatever the option.
 func WithCallPath(path CallPath) Option { return func(s *settings) { s.path = path } }
 
-func (path CallPath) directVerbs(h *habits.Habits) (habits.Verbs, error) {
+func (path CallPath) directVerbs(h *quirks.Quirks) (quirks.Verbs, error) {
 	switch {
 	case path > PathNative:
 		return 0, invalid("unknown call path %d", path)
 	case path == PathScheduler || !ffi.HasDirect:
 		return 0, nil
 	case path == PathDirect:
-		return habits.All, nil
+		return quirks.All, nil
 	}
-	return h.Sleepless, nil
+	return h.NoSyscall, nil
 }
 
 // CallPath returns how the CQ is polled at present: by [PathNative], [PathDirect] or [PathScheduler].
@@ -99,7 +99,7 @@ type callStack struct {
 	stack *ffi.Stack
 }
 
-func (d *Device) newCallStack(verb habits.Verbs) callStack {
+func (d *Device) newCallStack(verb quirks.Verbs) callStack {
 	if d.direct&verb == 0 || !d.driver.HasHandles() {
 		return callStack{}
 	}

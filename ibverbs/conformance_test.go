@@ -9,7 +9,7 @@ import (
 	"github.com/genverbs/verbs/internal/rig"
 )
 
-// inMemory is the in-memory device, with the habits of a provider if one is named.
+// inMemory is the in-memory device, with the quirks of a provider if one is named.
 func inMemory(provider string) conformance.Target {
 	var host *ibverbstest.Host
 	return conformance.Target{

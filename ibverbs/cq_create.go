@@ -8,9 +8,9 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/drain"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
 	"github.com/genverbs/verbs/ibverbs/internal/pollex"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // CQConfig describes a CQ.
@@ -83,7 +83,7 @@ func (d *Device) createCQ(config CQConfig) (*CQ, error) {
 
 func (cq *CQ) chooseCalls(d *Device) {
 	if cq.hw.Completions == nil {
-		cq.callStack = d.newCallStack(habits.Poll)
+		cq.callStack = d.newCallStack(quirks.Poll)
 	}
 	if cq.hw.Ex != nil {
 		cq.extended = pollex.New(cq.hw.Ex)
@@ -103,7 +103,7 @@ func (cq *CQ) expectDatagrams() {
 
 func (d *Device) defaultCQSize() int {
 	size := defaultCQSize
-	if d.habits.FixedCQSize {
+	if d.quirks.FixedCQSize {
 		size = fixedCQSize
 	}
 	return min(size, cmp.Or(int(d.attr.OrigAttr.MaxCQE), size))

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // failCQs ends the waits on some CQs, once they have taken what had completed.
@@ -61,13 +61,13 @@ func (n notifier) Arm(solicitedOnly bool) error {
 		return nil // its waiters are woken for the failure
 	}
 	// Other providers that lack it refuse, but siw accepts and then raises no event.
-	if d.transport == verbs.IBV_TRANSPORT_IWARP && d.habits.Lacks&habits.SolicitedOnly != 0 {
+	if d.transport == verbs.IBV_TRANSPORT_IWARP && d.quirks.Lacks&quirks.SolicitedOnly != 0 {
 		solicitedOnly = false
 	}
 	err := cq.arm(solicitedOnly)
 	if err != nil && solicitedOnly { // waking too often is harmless
 		err = cq.arm(false)
-	} else if solicitedOnly && d.habits.FailuresAreUnsolicited && cq.watchdog == nil {
+	} else if solicitedOnly && d.quirks.FailuresAreUnsolicited && cq.watchdog == nil {
 		cq.watchdog = time.AfterFunc(watchdogPeriod, cq.lookForFailures)
 	}
 	if errors.Is(err, syscall.EIO) {
@@ -81,7 +81,7 @@ func (cq *CQ) arm(solicitedOnly bool) error {
 		return cq.hw.Completions.Arm(solicitedOnly)
 	}
 	stack := cq.stack
-	if cq.node.device.direct&habits.Arm == 0 {
+	if cq.node.device.direct&quirks.Arm == 0 {
 		stack = nil
 	}
 	return verbs.ReqNotifyCQDirect(stack, cq.hw.Raw, solicitedOnly)

@@ -74,7 +74,7 @@ func (cq *CQ) pollCarefully(buf []Completion) (int, error) {
 	if n := cq.takeBuffered(buf); n > 0 {
 		return n, nil
 	}
-	cq.plain = !d.habits.MislabelsInvalidation && cq.watchers == 0 && !cq.abandoned && !cq.gone
+	cq.plain = !d.quirks.MislabelsInvalidation && cq.watchers == 0 && !cq.abandoned && !cq.gone
 	for {
 		n, err := cq.fetch(buf)
 		if n == 0 {
@@ -109,7 +109,7 @@ func (cq *CQ) fetch(buf []Completion) (n int, err error) {
 		return 0, cq.failure
 	}
 	n, err = cq.pollDevice(buf)
-	if cq.node.device.habits.MislabelsInvalidation {
+	if cq.node.device.quirks.MislabelsInvalidation {
 		for i := range buf[:n] {
 			buf[i].flags = fixInvalidateFlag(buf[i].flags)
 		}
@@ -150,7 +150,7 @@ func (cq *CQ) bufferBatch() (int, error) {
 func (cq *CQ) bufferAll() {
 	for taken := 0; taken <= cq.room.size; {
 		n, err := cq.bufferBatch() // the CQ's own pollers meet any error
-		stale := err != nil && cq.node.device.habits.UnsafeReset && cq.failure == nil && !errors.Is(err, ErrOverrun)
+		stale := err != nil && cq.node.device.quirks.UnsafeReset && cq.failure == nil && !errors.Is(err, ErrOverrun)
 		if n == 0 && !stale {
 			return
 		}

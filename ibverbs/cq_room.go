@@ -60,7 +60,7 @@ func (cq *CQ) makeRoom() {
 	if most := int(d.attr.OrigAttr.MaxCQE); most > 0 {
 		size = min(size, most)
 	}
-	if r.protected && r.need > r.size && size > r.size && !d.habits.FixedCQSize && !cq.gone {
+	if r.protected && r.need > r.size && size > r.size && !d.quirks.FixedCQSize && !cq.gone {
 		// A CQ that cannot grow is rationed instead.
 		if d.driver.ResizeCQ(cq.hw, size) == nil {
 			r.size = int(cq.hw.Raw.CQE)

@@ -6,12 +6,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 func TestDefaultCQGrowsOrRations(t *testing.T) {
 	const qps, each = 40, 60
-	for name, h := range map[string]habits.Habits{"grows": {}, "rations": {FixedCQSize: true}} {
+	for name, h := range map[string]quirks.Quirks{"grows": {}, "rations": {FixedCQSize: true}} {
 		t.Run(name, func(t *testing.T) {
 			r := newMemoryRig(t, h)
 			cq := r.cq(CQConfig{})

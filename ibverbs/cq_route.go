@@ -178,7 +178,7 @@ func (q *workQueue) match(c *Completion) bool {
 // endThrough ends the at'th oldest request with c, and on an ordered queue those before it.
 func (q *workQueue) endThrough(at int, c *Completion) {
 	// After a failure nothing succeeds, so what the device passes over was flushed.
-	silentFlush := c.status == verbs.IBV_WC_WR_FLUSH_ERR && (q.failedSinceReset || q.pd.node.device.habits.DropsUnsignaledFlushes)
+	silentFlush := c.status == verbs.IBV_WC_WR_FLUSH_ERR && (q.failedSinceReset || q.pd.node.device.quirks.DropsUnsignaledFlushes)
 	for ; at > 0 && !q.unordered; at-- {
 		if q.ledger.At(0).Has(ledger.Unsignaled) && !silentFlush {
 			q.end(q.cq, q.qp, 0, nil)

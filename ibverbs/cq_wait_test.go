@@ -8,14 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // Each waiter that wakes polls the device, so polls count wake-ups.
 func TestCompletionWakesOnlyItsOwnRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const requests = 200
-		r := newMemoryRig(t, habits.Habits{})
+		r := newMemoryRig(t, quirks.Quirks{})
 		qp, peer := r.pair(QPConfig{RecvDepth: requests}, QPConfig{SendDepth: requests})
 		var waiting sync.WaitGroup
 		for range requests {
@@ -35,7 +35,7 @@ func TestCompletionWakesOnlyItsOwnRequest(t *testing.T) {
 
 func TestPostAndPollAllocateNothing(t *testing.T) {
 	for _, provider := range []string{"mlx5", "rxe"} {
-		r := newMemoryRig(t, habits.Of(provider, 65))
+		r := newMemoryRig(t, quirks.Of(provider, 65))
 		qp, peer := r.pair(QPConfig{}, QPConfig{})
 		buffer, buf := r.alloc(8).Buffer(), make([]Completion, 2)
 		window, ring := got(peer.CreateSendWindow(SendWindowConfig{}))(r), got(qp.CreateRecvRing(4, 8))(r)

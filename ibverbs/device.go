@@ -8,11 +8,11 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/libverbs"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
 	"github.com/genverbs/verbs/ibverbs/internal/logqueue"
 	"github.com/genverbs/verbs/ibverbs/internal/mlx5"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // Device is an open RDMA device, from which all other objects are made.
@@ -21,9 +21,9 @@ type Device struct {
 	driver      driver.Device
 	name        string
 	attr        verbs.DeviceAttrEx
-	habits      habits.Habits
+	quirks      quirks.Quirks
 	transport   verbs.TransportType
-	direct      habits.Verbs // called by the direct path
+	direct      quirks.Verbs // called by the direct path
 	stopWatcher func()
 	events      eventQueue
 	failure     atomic.Pointer[error]
@@ -93,7 +93,7 @@ func newDevice(opened driver.Device, owned bool, options []Option) (_ *Device, e
 		}
 	}
 	d := &Device{
-		driver: opened, name: opened.Name(), habits: opened.Habits(), transport: opened.Transport(), source: s.source, logger: s.logger,
+		driver: opened, name: opened.Name(), quirks: opened.Quirks(), transport: opened.Transport(), source: s.source, logger: s.logger,
 		channels: map[*verbs.CompChannel]*Channel{},
 		cqs:      map[*verbs.CQ]*CQ{},
 		qps:      map[*verbs.QP]*QP{},
@@ -106,7 +106,7 @@ func newDevice(opened driver.Device, owned bool, options []Option) (_ *Device, e
 	if err := opened.QueryDevice(&d.attr); err != nil {
 		return nil, err
 	}
-	if d.direct, err = s.path.directVerbs(&d.habits); err != nil {
+	if d.direct, err = s.path.directVerbs(&d.quirks); err != nil {
 		return nil, err
 	}
 	if _, taken := contexts.LoadOrStore(opened.Context(), d); taken {
@@ -142,7 +142,7 @@ func (d *Device) Close() error { return closeObject(d) }
 func (d *Device) Name() string { return d.name }
 
 // Provider returns rdma-core's name for the device's driver, such as "mlx5", or "" if it is unknown.
-func (d *Device) Provider() string { return d.habits.Provider }
+func (d *Device) Provider() string { return d.quirks.Provider }
 
 // Transport returns IBV_TRANSPORT_IWARP for iWARP, and IBV_TRANSPORT_IB for InfiniBand and RoCE.
 func (d *Device) Transport() verbs.TransportType { return d.transport }

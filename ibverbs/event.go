@@ -69,7 +69,7 @@ func (d *Device) handleEvent(event Event) {
 			event.QP.failedBy(event.Type)
 		}
 	case verbs.IBV_EVENT_PORT_ERR:
-		if d.habits.StallsWithoutLink {
+		if d.quirks.StallsWithoutLink {
 			for _, qp := range values(d, d.qps) {
 				qp.losePort(event.Port)
 			}

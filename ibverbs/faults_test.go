@@ -16,7 +16,7 @@ import (
 	"github.com/genverbs/verbs/internal/rig"
 )
 
-// plugIn opens an in-memory device, with the habits of a provider if one is named.
+// plugIn opens an in-memory device, with the quirks of a provider if one is named.
 func plugIn(t *testing.T, provider string) (*memdev.Device, *rig.Rig) {
 	t.Helper()
 	var config memdev.Config

@@ -6,7 +6,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // Feature is something that not every device can do.
@@ -57,8 +57,8 @@ const (
 // featureRule says how to tell that a device lacks a feature.
 type featureRule struct {
 	name string
-	// habit is the feature's bit in the habits table, if it has one.
-	habit habits.Features
+	// quirk is the feature's bit in the quirks table, if it has one.
+	quirk quirks.Features
 	// notOnIWARP is why the transport rules it out, if it does.
 	notOnIWARP string
 	// reported reads the device's attributes, if they tell.
@@ -75,29 +75,29 @@ const (
 )
 
 var featureRules = [...]featureRule{
-	FeatureRC:             {name: "RC", habit: habits.RC},
-	FeatureUC:             {name: "UC", habit: habits.UC, notOnIWARP: onlyRC},
-	FeatureUD:             {name: "UD", habit: habits.UD, notOnIWARP: onlyRC},
-	FeatureSRD:            {name: "SRD", reported: func(d *Device) bool { return d.habits.HasSRD }},
-	FeatureConnect:        {name: "QP.Connect", habit: habits.RC, notOnIWARP: "iWARP connects only through package cm"},
+	FeatureRC:             {name: "RC", quirk: quirks.RC},
+	FeatureUC:             {name: "UC", quirk: quirks.UC, notOnIWARP: onlyRC},
+	FeatureUD:             {name: "UD", quirk: quirks.UD, notOnIWARP: onlyRC},
+	FeatureSRD:            {name: "SRD", reported: func(d *Device) bool { return d.quirks.HasSRD }},
+	FeatureConnect:        {name: "QP.Connect", quirk: quirks.RC, notOnIWARP: "iWARP connects only through package cm"},
 	FeatureSRQ:            {name: "SRQ", reported: func(d *Device) bool { return d.attr.OrigAttr.MaxSRQ > 0 }},
-	FeatureRead:           {name: "read", habit: habits.Read},
-	FeatureWrite:          {name: "write", habit: habits.Write},
-	FeatureSendImm:        {name: "send with immediate", habit: habits.SendImm},
-	FeatureWriteImm:       {name: "write with immediate", habit: habits.WriteImm},
-	FeatureSendInvalidate: {name: "send with invalidate", habit: habits.SendInvalidate},
+	FeatureRead:           {name: "read", quirk: quirks.Read},
+	FeatureWrite:          {name: "write", quirk: quirks.Write},
+	FeatureSendImm:        {name: "send with immediate", quirk: quirks.SendImm},
+	FeatureWriteImm:       {name: "write with immediate", quirk: quirks.WriteImm},
+	FeatureSendInvalidate: {name: "send with invalidate", quirk: quirks.SendInvalidate},
 	FeatureAtomics:        {name: "atomics", reported: func(d *Device) bool { return d.attr.OrigAttr.AtomicCap != verbs.IBV_ATOMIC_NONE }},
-	FeatureInline:         {name: "inline data", habit: habits.Inline},
-	FeatureRNRRetry:       {name: "RNR retry", habit: habits.RNRRetry, notOnIWARP: "on iWARP a message needs a posted receive"},
-	FeatureSolicitedOnly:  {name: "solicited-only waits", habit: habits.SolicitedOnly},
+	FeatureInline:         {name: "inline data", quirk: quirks.Inline},
+	FeatureRNRRetry:       {name: "RNR retry", quirk: quirks.RNRRetry, notOnIWARP: "on iWARP a message needs a posted receive"},
+	FeatureSolicitedOnly:  {name: "solicited-only waits", quirk: quirks.SolicitedOnly},
 	FeatureWindows1:       {name: "type 1 windows", reported: hasCapability(verbs.IBV_DEVICE_MEM_WINDOW)},
 	FeatureWindows2:       {name: "type 2 windows", reported: hasCapability(windowType2)},
 	FeatureMulticast:      {name: "multicast", reported: func(d *Device) bool { return d.attr.OrigAttr.MaxMcastGrp > 0 }},
-	FeatureFlush:          {name: "flush", habit: habits.Flush, reported: func(d *Device) bool { return d.attr.DeviceCapFlagsEx&driver.FlushCapabilities != 0 }},
+	FeatureFlush:          {name: "flush", quirk: quirks.Flush, reported: func(d *Device) bool { return d.attr.DeviceCapFlagsEx&driver.FlushCapabilities != 0 }},
 	FeatureOnDemand:       {name: "on-demand paging", reported: func(d *Device) bool { return d.attr.ODPCaps.GeneralCaps&verbs.IBV_ODP_SUPPORT != 0 }},
-	FeatureTimestamps:     {name: "timestamps", habit: habits.Timestamps, reported: func(d *Device) bool { return d.attr.CompletionTimestampMask != 0 }},
-	FeatureChannels:       {name: "completion channels", habit: habits.Channels},
-	FeatureReplyAH:        {name: "QP.CreateReplyAH", habit: habits.ReplyAH, notOnIWARP: onlyRC},
+	FeatureTimestamps:     {name: "timestamps", quirk: quirks.Timestamps, reported: func(d *Device) bool { return d.attr.CompletionTimestampMask != 0 }},
+	FeatureChannels:       {name: "completion channels", quirk: quirks.Channels},
+	FeatureReplyAH:        {name: "QP.CreateReplyAH", quirk: quirks.ReplyAH, notOnIWARP: onlyRC},
 }
 
 // Features returns every feature.
@@ -131,11 +131,11 @@ func (d *Device) Supports(f Feature) error {
 	switch rule := &featureRules[f]; {
 	case rule.notOnIWARP != "" && d.transport == verbs.IBV_TRANSPORT_IWARP:
 		reason = rule.notOnIWARP
-	case f == FeatureFlush && d.habits.Release != 0 && d.habits.Release < habits.FlushRelease:
-		reason = fmt.Sprintf("it needs rdma-core %d, and this is %d", habits.FlushRelease, d.habits.Release)
-	case d.habits.Lacks&rule.habit != 0:
-		reason = fmt.Sprintf("the %s provider lacks it", d.habits.Provider)
-	case d.habits.Unreported&rule.habit != 0, rule.reported != nil && !rule.reported(d):
+	case f == FeatureFlush && d.quirks.Release != 0 && d.quirks.Release < quirks.FlushRelease:
+		reason = fmt.Sprintf("it needs rdma-core %d, and this is %d", quirks.FlushRelease, d.quirks.Release)
+	case d.quirks.Lacks&rule.quirk != 0:
+		reason = fmt.Sprintf("the %s provider lacks it", d.quirks.Provider)
+	case d.quirks.Unreported&rule.quirk != 0, rule.reported != nil && !rule.reported(d):
 		reason = "the device does not report it"
 	default:
 		return nil

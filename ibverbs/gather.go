@@ -47,7 +47,7 @@ func (q *workQueue) gather(sges []verbs.SGE, first *Buffer, more []Buffer, need 
 
 // registerEmpty gives the PD a valid entry of no bytes, on a device that needs one. The PD is held.
 func (pd *PD) registerEmpty() error {
-	if !pd.node.device.habits.NeedsRecvSGE || pd.empty.Load() != nil {
+	if !pd.node.device.quirks.NeedsRecvSGE || pd.empty.Load() != nil {
 		return nil
 	}
 	mr, err := pd.register(make([]byte, cacheLine), LocalWrite, true, nil)

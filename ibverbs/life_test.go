@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // The verb stays blocked until all else has returned, so a call that waits for it is a deadlock.
@@ -24,7 +24,7 @@ func TestSlowVerbHoldsUpOnlyWhatDependsOnIt(t *testing.T) {
 	} {
 		t.Run(string(verb), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := newMemoryRig(t, habits.Habits{})
+				r := newMemoryRig(t, quirks.Quirks{})
 				busy, spare := got(r.device.AllocPD())(r), got(r.device.AllocPD())(r)
 				large := got(busy.Alloc(1, 0))(r)
 				binder, aborted := r.pair(QPConfig{}, QPConfig{})
@@ -102,7 +102,7 @@ func plausibleArguments(ctx context.Context, signature reflect.Type) (arguments 
 }
 
 func TestNilAndZeroArgumentsAreNamed(t *testing.T) {
-	r := newMemoryRig(t, habits.Habits{})
+	r := newMemoryRig(t, quirks.Quirks{})
 	qp, _ := r.pair(QPConfig{}, QPConfig{})
 	cq, ud, srq := qp.SendCQ(), r.qp(QPConfig{Type: verbs.IBV_QPT_UD}), got(r.pd.CreateSRQ(SRQConfig{}))(r)
 	for _, c := range []struct {

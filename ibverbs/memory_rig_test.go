@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // memoryRig is an open in-memory device. Its methods fail the test instead of returning an error.
@@ -17,9 +17,9 @@ type memoryRig struct {
 	pd     *PD
 }
 
-func newMemoryRig(tb testing.TB, h habits.Habits) *memoryRig {
+func newMemoryRig(tb testing.TB, h quirks.Quirks) *memoryRig {
 	tb.Helper()
-	r := &memoryRig{tb: tb, fake: memdev.Test(tb, 1).MustAdd(tb, memdev.Config{Habits: h})}
+	r := &memoryRig{tb: tb, fake: memdev.Test(tb, 1).MustAdd(tb, memdev.Config{Quirks: h})}
 	var err error
 	r.device, err = openOn(r.fake.Host(), "")
 	require.NoError(tb, err)

@@ -10,14 +10,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // besideBusyPoll returns a loopback round trip, on one processor that a wait is spinning on.
 func besideBusyPoll(tb testing.TB, spin bool) (roundTrip func(), cq *CQ) {
 	previous := runtime.GOMAXPROCS(1)
 	tb.Cleanup(func() { runtime.GOMAXPROCS(previous) })
-	cq = newMemoryRig(tb, habits.Habits{}).cq(CQConfig{Mode: BusyPoll})
+	cq = newMemoryRig(tb, quirks.Quirks{}).cq(CQConfig{Mode: BusyPoll})
 	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	require.NoError(tb, err)
 	var running sync.WaitGroup

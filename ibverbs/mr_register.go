@@ -90,7 +90,7 @@ func (pd *PD) RegisterDMABuf(fd int, offset uint64, size int, access Access) (*M
 		}
 		mr := &MR{addr: offset, length: size}
 		pd.adoptRegion(mr, raw, access, func() {}, nil, nil)
-		if d.habits.CopiesSmallReceives { // see Buffer.check
+		if d.quirks.CopiesSmallReceives { // see Buffer.check
 			mr.access &^= LocalWrite
 		}
 		return mr, nil
@@ -114,7 +114,7 @@ func (pd *PD) checkRegion(size int, access Access) error {
 // fills the buffer of a read as it would for the peer's write.
 func (d *Device) accessFlags(access Access, sink bool) verbs.AccessFlags {
 	access = access.implied()
-	if sink && access&LocalWrite != 0 && d.transport == verbs.IBV_TRANSPORT_IWARP && d.habits.ReadNeedsRemoteWrite {
+	if sink && access&LocalWrite != 0 && d.transport == verbs.IBV_TRANSPORT_IWARP && d.quirks.ReadNeedsRemoteWrite {
 		access |= RemoteWrite
 	}
 	return verbs.AccessFlags(access)

@@ -99,11 +99,11 @@ func (b *book) settle(e *propertyEnd, when string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Nothing says that a QP has failed if all that it has is unsignalled, and may have succeeded.
-	covered := e.qp.kind == QPTypeSRD || e.qp.node.device.habits.SignalsEverySend || e.qp.state.phase() < phaseFailed
+	covered := e.qp.kind == QPTypeSRD || e.qp.node.device.quirks.SignalsEverySend || e.qp.state.phase() < phaseFailed
 	for i := len(e.requests) - 1; i >= 0; i-- {
 		r := e.requests[i]
 		// Here every read is signalled to the device, so one that succeeds ends unheard, with those before it.
-		covered = covered || e.qp.node.device.habits.OvertakesReads && r.unsignaled && r.wasRead()
+		covered = covered || e.qp.node.device.quirks.OvertakesReads && r.unsignaled && r.wasRead()
 		if r.ends == 0 && !r.mayDrop && (!r.unsignaled || !covered) {
 			b.faults = append(b.faults, fmt.Sprintf("lost %s: request %d (send %v, unsignalled %v) of %v %#x",
 				when, r.id, r.send, r.unsignaled, e.qp.kind, e.qp.QPN()))

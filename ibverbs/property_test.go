@@ -12,20 +12,20 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
-var propertySeeds = flag.Uint64("seeds", 35, "how many seeds TestEveryRequestEndsExactlyOnce plays for each set of habits")
+var propertySeeds = flag.Uint64("seeds", 35, "how many seeds TestEveryRequestEndsExactlyOnce plays for each set of quirks")
 
-// everyHabit returns each provider's habits, an unknown one's, none, and each habit alone.
-func everyHabit() map[string]habits.Habits {
-	all := map[string]habits.Habits{"none": {}, "unknown": habits.Of("", 65)}
-	for _, name := range habits.Providers() {
-		all[name] = habits.Of(name, 65)
+// everyQuirk returns each provider's quirks, an unknown one's, none, and each quirk alone.
+func everyQuirk() map[string]quirks.Quirks {
+	all := map[string]quirks.Quirks{"none": {}, "unknown": quirks.Of("", 65)}
+	for _, name := range quirks.Providers() {
+		all[name] = quirks.Of(name, 65)
 	}
-	for field := range reflect.TypeFor[habits.Habits]().Fields() {
+	for field := range reflect.TypeFor[quirks.Quirks]().Fields() {
 		if field.Type.Kind() == reflect.Bool {
-			var h habits.Habits
+			var h quirks.Quirks
 			reflect.ValueOf(&h).Elem().FieldByIndex(field.Index).SetBool(true)
 			all[field.Name] = h
 		}
@@ -35,7 +35,7 @@ func everyHabit() map[string]habits.Habits {
 
 // A seed fixes the steps of each goroutine. Their interleaving is the scheduler's.
 func TestEveryRequestEndsExactlyOnce(t *testing.T) {
-	for name, h := range everyHabit() {
+	for name, h := range everyQuirk() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var total uint64
@@ -54,13 +54,13 @@ func TestEveryRequestEndsExactlyOnce(t *testing.T) {
 // planted is a driver that keeps something from this package, or gets it wrong.
 type planted struct {
 	driver.Device
-	forget     func(*habits.Habits)
+	forget     func(*quirks.Quirks)
 	neverStops bool
 	poll       func(wcs []verbs.WC, n int) int
 }
 
-func (p planted) Habits() habits.Habits {
-	h := p.Device.Habits()
+func (p planted) Quirks() quirks.Quirks {
+	h := p.Device.Quirks()
 	if p.forget != nil {
 		p.forget(&h)
 	}
@@ -94,19 +94,19 @@ func (p plantedPoll) Poll(wcs []verbs.WC) (int, error) {
 
 func TestPropertyCatchesPlantedMistakes(t *testing.T) {
 	for name, c := range map[string]struct {
-		habits  habits.Habits
+		quirks  quirks.Quirks
 		planted planted
 		want    string
 	}{
 		"no check for a silent failure": {
-			habits.Habits{FailsSilently: true, FlushesLazily: true},
-			planted{forget: func(h *habits.Habits) { h.FailsSilently = false }}, "lost on a failed QP",
+			quirks.Quirks{NoQPErrorEvent: true, FlushNeedsModifyQP: true},
+			planted{forget: func(h *quirks.Quirks) { h.NoQPErrorEvent = false }}, "lost on a failed QP",
 		},
 		"flushing from the ledger without stopping the QP": {
-			habits.Habits{}, planted{neverStops: true}, "may write",
+			quirks.Quirks{}, planted{neverStops: true}, "may write",
 		},
 		"a completion is handed out twice": {
-			habits.Habits{}, planted{poll: func(wcs []verbs.WC, n int) int {
+			quirks.Quirks{}, planted{poll: func(wcs []verbs.WC, n int) int {
 				if n == 1 && len(wcs) > 1 {
 					wcs[1], n = wcs[0], 2
 				}
@@ -114,7 +114,7 @@ func TestPropertyCatchesPlantedMistakes(t *testing.T) {
 			}}, "doubled",
 		},
 		"an ID is not restored": {
-			habits.Habits{}, planted{poll: func(wcs []verbs.WC, n int) int {
+			quirks.Quirks{}, planted{poll: func(wcs []verbs.WC, n int) int {
 				wcs[0].WRID |= 1 << 40
 				return n
 			}}, "unknown",
@@ -124,7 +124,7 @@ func TestPropertyCatchesPlantedMistakes(t *testing.T) {
 			var faults []string
 			for seed := uint64(0); seed < 500 && !strings.Contains(strings.Join(faults, "\n"), c.want); seed++ {
 				synctest.Test(t, func(t *testing.T) {
-					faults, _ = playProperty(t, seed, c.habits, func(d driver.Device) driver.Device {
+					faults, _ = playProperty(t, seed, c.quirks, func(d driver.Device) driver.Device {
 						p := c.planted
 						p.Device = d
 						return p

@@ -12,8 +12,8 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 const (
@@ -56,7 +56,7 @@ type propertyEnd struct {
 }
 
 // playProperty returns the broken promises of one seeded run, and how many requests ended in it.
-func playProperty(t *testing.T, seed uint64, h habits.Habits, plant func(driver.Device) driver.Device) ([]string, int) {
+func playProperty(t *testing.T, seed uint64, h quirks.Quirks, plant func(driver.Device) driver.Device) ([]string, int) {
 	w := &propertyWorld{t: t, random: rand.New(rand.NewPCG(seed, 0)), network: memdev.Test(t, seed)}
 	w.book.requests = map[uint64]*booked{}
 	for i := range w.sides {
@@ -104,8 +104,8 @@ func (e *propertyEnd) endedByError() bool {
 	return false
 }
 
-func (w *propertyWorld) newSide(h habits.Habits, plant func(driver.Device) driver.Device) *propertySide {
-	s := &propertySide{device: w.network.MustAdd(w.t, memdev.Config{Habits: h})}
+func (w *propertyWorld) newSide(h quirks.Quirks, plant func(driver.Device) driver.Device) *propertySide {
+	s := &propertySide{device: w.network.MustAdd(w.t, memdev.Config{Quirks: h})}
 	opened, err := s.device.Host().Open(s.device.Name())
 	require.NoError(w.t, err)
 	if plant != nil {
@@ -161,7 +161,7 @@ func (w *propertyWorld) take(random *rand.Rand, cq *CQ, channel *Channel) {
 	}
 }
 
-func (w *propertyWorld) connect(h habits.Habits) {
+func (w *propertyWorld) connect(h quirks.Quirks) {
 	d := w.sides[0].pd.Device()
 	var kinds []verbs.QPType
 	for _, kind := range []verbs.QPType{verbs.IBV_QPT_RC, verbs.IBV_QPT_RC, verbs.IBV_QPT_RC, verbs.IBV_QPT_UC, verbs.IBV_QPT_UD, QPTypeSRD} {

@@ -212,7 +212,7 @@ func (qp *QP) destroyOnDevice() error {
 	}
 	unregister(d, d.qps, qp.hw.Raw)
 	if !qp.adopted {
-		if d.habits.PollsDestroyedQP { // so that no completion comes after the last poll
+		if d.quirks.PollsDestroyedQP { // so that no completion comes after the last poll
 			_ = d.driver.ModifyQP(qp.hw, new(toReset.attr), toReset.mask)
 			qp.bufferAll()
 		}

@@ -54,7 +54,7 @@ func (pd *PD) adoptQP(raw *verbs.QP, config QPConfig) (*QP, error) {
 		return nil, err
 	}
 	state := attr.QPState
-	if d.habits.HidesState {
+	if d.quirks.MisreportsQPState {
 		state = cmp.Or(state, raw.State)
 	}
 	hasPath := state > verbs.IBV_QPS_INIT && attr.AHAttr.IsGlobal != 0
@@ -79,7 +79,7 @@ func (pd *PD) adoptQP(raw *verbs.QP, config QPConfig) (*QP, error) {
 	if err != nil {
 		return nil, errors.Join(err, qp.Close())
 	}
-	if d.transport == verbs.IBV_TRANSPORT_IWARP && d.habits.HidesState {
+	if d.transport == verbs.IBV_TRANSPORT_IWARP && d.quirks.MisreportsQPState {
 		qp.state.advance(phaseReady) // the kernel connects it unseen, so the device must judge each send
 	}
 	return qp, nil

@@ -10,8 +10,8 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // QPTypeSRD is the type of EFA's scalable reliable datagrams. Such a QP is
@@ -132,10 +132,10 @@ func (c QPConfig) check(d *Device) error {
 	switch {
 	case c.Flush && c.Type != verbs.IBV_QPT_RC:
 		return invalid("Flush needs an RC QP")
-	case c.Flush && d.habits.Release != 0 && d.habits.Release < habits.FlushRelease,
-		c.Flush && d.habits.Lacks&habits.Flush == 0 && d.Supports(FeatureFlush) != nil: // the library takes it whatever the kernel
+	case c.Flush && d.quirks.Release != 0 && d.quirks.Release < quirks.FlushRelease,
+		c.Flush && d.quirks.Lacks&quirks.Flush == 0 && d.Supports(FeatureFlush) != nil: // the library takes it whatever the kernel
 		return d.Supports(FeatureFlush)
-	case c.Type == QPTypeSRD && !d.habits.HasSRD:
+	case c.Type == QPTypeSRD && !d.quirks.HasSRD:
 		return d.Supports(FeatureSRD)
 	case c.MaxInline > 0:
 		return d.Supports(FeatureInline)
@@ -220,10 +220,10 @@ func (qp *QP) takesDatagrams() bool { return qp.kind == verbs.IBV_QPT_UD || qp.k
 
 func (qp *QP) openQueues(port Port) {
 	d, send, recv := qp.pd.node.device, &qp.send, &qp.recv
-	send.initForQP(qp, qp.sendCQ, habits.Send, qp.capacity.MaxSendWR, qp.capacity.MaxSendSGE)
-	send.signalsAll = send.signalsAll || d.habits.SignalsEverySend
-	send.raw, send.sends, send.plain = qp.hw.Raw, qp.hw.Sends, !send.signalsAll && !d.habits.ReadsUnsignaledLate && !d.habits.OvertakesReads
-	send.overtakesReads = d.habits.OvertakesReads
+	send.initForQP(qp, qp.sendCQ, quirks.Send, qp.capacity.MaxSendWR, qp.capacity.MaxSendSGE)
+	send.signalsAll = send.signalsAll || d.quirks.SignalsEverySend
+	send.raw, send.sends, send.plain = qp.hw.Raw, qp.hw.Sends, !send.signalsAll && !d.quirks.ReadsUnsignaledLate && !d.quirks.OvertakesReads
+	send.overtakesReads = d.quirks.OvertakesReads
 	send.ops, send.longest = opsOf[qp.kind], uint64(cmp.Or(port.Attr.MaxMsgSz, longestBuffer))
 	// These transports fail the connection for an operation that they lack.
 	if d.transport == verbs.IBV_TRANSPORT_IWARP || qp.kind == QPTypeSRD {
@@ -242,7 +242,7 @@ func (qp *QP) openQueues(port Port) {
 	if qp.srq != nil {
 		depth = 0
 	}
-	recv.initForQP(qp, qp.recvCQ, habits.Recv, depth, qp.capacity.MaxRecvSGE)
+	recv.initForQP(qp, qp.recvCQ, quirks.Recv, depth, qp.capacity.MaxRecvSGE)
 	recv.raw, recv.recvs = qp.hw.Raw, qp.hw.Recvs
 	if qp.srq != nil {
 		recv.refuseLocked(invalid("the QP takes its receives from an SRQ"))

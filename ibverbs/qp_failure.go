@@ -21,7 +21,7 @@ func (qp *QP) Err() error {
 	// A cause may be about to be withdrawn, by a check that finds the QP alive.
 	doubted := qp.kind != verbs.IBV_QPT_RC && qp.state.verdict().cause != nil
 	// A QP on an SRQ has no receive whose flush would tell.
-	if doubted || qp.suspected.Load() || qp.srq != nil && qp.node.device.habits.FailsSilently {
+	if doubted || qp.suspected.Load() || qp.srq != nil && qp.node.device.quirks.NoQPErrorEvent {
 		qp.checkState()
 	}
 	if v := qp.state.verdict(); v.cause == nil && !v.aborted && qp.state.phase() >= phaseFailed {
@@ -107,7 +107,7 @@ func (qp *QP) enterError() error {
 	qp.recv.waitForPost()
 	err := qp.apply(toError)
 	qp.inError.Store(err == nil)
-	if qp.srq != nil && qp.node.device.habits.KeepsSharedReceive {
+	if qp.srq != nil && qp.node.device.quirks.LeaksSRQReceive {
 		qp.srq.suspectLoss()
 	}
 	for _, cq := range qp.cqs() {
@@ -226,12 +226,12 @@ func (qp *QP) takesPostsLocally(claimed bool) bool {
 		qp.restart(phaseOf(state))
 		return false
 	}
-	return claimed || qp.node.device.habits.RefusesPostsAfterFailure
+	return claimed || qp.node.device.quirks.RefusesPostsAfterFailure
 }
 
 // flushAgain completes what was posted since the QP failed.
 func (qp *QP) flushAgain() {
-	if d := qp.node.device; d.habits.FlushesLazily {
+	if d := qp.node.device; d.quirks.FlushNeedsModifyQP {
 		_ = d.driver.ModifyQP(qp.hw, new(toError.attr), toError.mask) // a device that refuses has failed, and says so itself
 	}
 }

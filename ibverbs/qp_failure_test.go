@@ -11,15 +11,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
-// underHabits runs a test in a bubble, on a well-behaved device and on those that do the most wrong.
-func underHabits(t *testing.T, test func(*testing.T, *memoryRig)) {
-	worst := habits.Of("", 65)
-	worst.HidesState = false // with that too, only the connection manager can tell of a silent failure
-	for name, h := range map[string]habits.Habits{"mlx5": habits.Of("mlx5", 65), "rxe": habits.Of("rxe", 65), "worst": worst} {
+// underQuirks runs a test in a bubble, on a well-behaved device and on those that do the most wrong.
+func underQuirks(t *testing.T, test func(*testing.T, *memoryRig)) {
+	worst := quirks.Of("", 65)
+	worst.MisreportsQPState = false // with that too, only the connection manager can tell of a silent failure
+	for name, h := range map[string]quirks.Quirks{"mlx5": quirks.Of("mlx5", 65), "rxe": quirks.Of("rxe", 65), "worst": worst} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(t, newMemoryRig(t, h)) })
 		})
@@ -36,7 +36,7 @@ func (r *memoryRig) refuse(verb memdev.Verb) {
 }
 
 func TestRefusedResetLeavesTheQPWorking(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		qp, peer := r.pair(QPConfig{}, QPConfig{})
 		ring := got(qp.CreateRecvRing(2, 8))(r)
 		r.refuse(memdev.ModifyQP)
@@ -52,7 +52,7 @@ func TestRefusedResetLeavesTheQPWorking(t *testing.T) {
 }
 
 func TestRingWhoseBuffersAreAllHeldHearsOfTheFailure(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		qp, peer := r.pair(QPConfig{}, QPConfig{})
 		ring := got(qp.CreateRecvRing(1, 8))(r)
 		got(peer.PostSend(Send{}))(r)
@@ -63,7 +63,7 @@ func TestRingWhoseBuffersAreAllHeldHearsOfTheFailure(t *testing.T) {
 }
 
 func TestRequestsThatShareAnIDEachEndOnce(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		qp, _ := r.pair(QPConfig{}, QPConfig{})
 		got(qp.PostRecv(make([]Recv, 3)...))(r)
 		received := got(qp.StartRecv(Recv{}))(r)
@@ -81,7 +81,7 @@ func TestRequestsThatShareAnIDEachEndOnce(t *testing.T) {
 }
 
 func TestDrainPostsNothing(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		qp, _ := r.pair(QPConfig{}, QPConfig{})
 		got(qp.PostRecv(Recv{ID: 1}))(r)
 		got(qp.PostSend(Send{ID: 2, Op: OpWrite, Flags: Unsignaled}))(r)
@@ -95,7 +95,7 @@ func TestDrainPostsNothing(t *testing.T) {
 }
 
 func TestQPThatCannotBeResetIsDestroyedBeforeItsBuffersComeBack(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		qp, _ := r.pair(QPConfig{}, QPConfig{})
 		memory := r.alloc(8)
 		got(qp.PostRecv(Recv{ID: 1, Buffer: memory.Buffer()}))(r)
@@ -111,7 +111,7 @@ func TestQPThatCannotBeResetIsDestroyedBeforeItsBuffersComeBack(t *testing.T) {
 }
 
 func TestQPOnAnSRQIsHeardToFail(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		cq, srq := r.cq(CQConfig{}), got(r.pd.CreateSRQ(SRQConfig{}))(r)
 		ring := got(srq.CreateRecvRing(cq, 4, 8))(r)
 		client, server := r.pair(QPConfig{}, QPConfig{SendCQ: cq, SRQ: srq})
@@ -133,7 +133,7 @@ func TestQPOnAnSRQIsHeardToFail(t *testing.T) {
 }
 
 func TestFailedCQEndsItsRequestsAndDrainListsThem(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		qp, peer := r.pair(QPConfig{}, QPConfig{})
 		got(qp.PostRecv(Recv{ID: 1}, Recv{ID: 2}))(r)
 		request := got(qp.StartRecv(Recv{ID: 3}))(r)
@@ -151,7 +151,7 @@ func TestFailedCQEndsItsRequestsAndDrainListsThem(t *testing.T) {
 }
 
 func TestFlushIsCheckedAgainstItsRange(t *testing.T) {
-	r := newMemoryRig(t, habits.Habits{})
+	r := newMemoryRig(t, quirks.Quirks{})
 	qp, _ := r.pair(QPConfig{Flush: true}, QPConfig{Flush: true})
 	target := got(r.pd.Alloc(8, RemoteFlushGlobal))(r).Remote()
 	assert.ErrorIs(t, qp.PostFlush(1, target.Slice(4, 9), verbs.IBV_FLUSH_GLOBAL), ErrRange)
@@ -160,7 +160,7 @@ func TestFlushIsCheckedAgainstItsRange(t *testing.T) {
 }
 
 func TestTakingARawHandleKeepsTheFlushesThatTheDeviceKnowsNothingOf(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		qp, _ := r.pair(QPConfig{}, QPConfig{})
 		got(qp.PostRecv(Recv{ID: 1}))(r)
 		require.NoError(t, qp.Abort())
@@ -173,7 +173,7 @@ func TestTakingARawHandleKeepsTheFlushesThatTheDeviceKnowsNothingOf(t *testing.T
 }
 
 func TestFlushOfARequestThatHasCompletedIsDropped(t *testing.T) {
-	r := newMemoryRig(t, habits.Habits{})
+	r := newMemoryRig(t, quirks.Quirks{})
 	r.device.driver = planted{Device: r.device.driver, poll: func(wcs []verbs.WC, n int) int {
 		if n == 1 {
 			wcs[1], n = verbs.WC{WRID: wcs[0].WRID, QPNum: wcs[0].QPNum, Status: verbs.IBV_WC_WR_FLUSH_ERR}, 2

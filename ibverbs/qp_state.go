@@ -34,7 +34,7 @@ func (qp *QP) deviceState() (verbs.QPState, error) {
 		return verbs.IBV_QPS_ERR, nil
 	}
 	state, err := d.driver.QueryState(qp.hw)
-	if err == nil && state == verbs.IBV_QPS_RESET && p != phaseReset && d.habits.HidesState {
+	if err == nil && state == verbs.IBV_QPS_RESET && p != phaseReset && d.quirks.MisreportsQPState {
 		return verbs.IBV_QPS_UNKNOWN, errors.ErrUnsupported
 	}
 	return state, err

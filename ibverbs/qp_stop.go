@@ -59,7 +59,7 @@ func (qp *QP) stopUnlessDue(shared, overdue bool) (finished bool) {
 			qp.reportToRings()
 			shared = shared && !qp.lastWQE.Load()
 			due := !qp.send.ledger.All(ledger.Unsignaled|ledger.Local) || !qp.recv.ledger.All(ledger.Local) ||
-				shared && !d.habits.FailsSilently
+				shared && !d.quirks.NoQPErrorEvent
 			switch {
 			case due && !overdue:
 				finished = false

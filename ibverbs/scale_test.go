@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // scalings set up n objects, and return the work that is timed.
@@ -107,7 +107,7 @@ func BenchmarkScaling(b *testing.B) {
 			fastest := map[int]time.Duration{1_000: time.Hour, 10_000: time.Hour, 30_000: time.Hour}
 			for b.Loop() {
 				for n, before := range fastest {
-					r := newMemoryRig(b, habits.Of("mlx5", 65))
+					r := newMemoryRig(b, quirks.Of("mlx5", 65))
 					work := s.setUp(r, n)
 					runtime.GC()
 					start := time.Now()

@@ -5,7 +5,7 @@ import (
 	"github.com/genverbs/verbs/ibverbs/internal/ledger"
 )
 
-// This file restores the order of completions on a device with the habit
+// This file restores the order of completions on a device with the quirk
 // OvertakesReads. Fences could too, but siw serves no reads while one waits, so
 // two peers would wait for each other. All of it is called with the CQ's lock held.
 

@@ -8,12 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 func TestNothingEndsBeforeAnOlderRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newMemoryRig(t, habits.Habits{OvertakesReads: true})
+		r := newMemoryRig(t, quirks.Quirks{OvertakesReads: true})
 		qp, _ := r.pair(QPConfig{}, QPConfig{})
 		// The IDs are all the same, so only the opcodes show the order.
 		write := Send{Op: OpWrite, Buffer: r.alloc(1).Buffer(), Remote: r.alloc(1).Remote()}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/ledger"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // sendQueue is a QP's send queue.
@@ -219,7 +219,7 @@ func (q *sendQueue) submitCarefully(wrs []verbs.SendWR, o *owner) (int, error) {
 		case (q.mustSignal(wr) || flags == ledger.Read) && (o != nil || !q.exposed): // only the ledger can hide its completion
 			flags, q.hidden = flags|ledger.Hidden, append(q.hidden, hiddenSend{i, wr.WRID})
 			claimant = cmp.Or(o, q.hider)
-		case q.pd.node.device.habits.SignalsEverySend:
+		case q.pd.node.device.quirks.SignalsEverySend:
 			return 0, inRequest(i, wr.WRID, errCannotHide)
 		default:
 			flags = ledger.Unsignaled
@@ -235,12 +235,12 @@ func (q *sendQueue) submitCarefully(wrs []verbs.SendWR, o *owner) (int, error) {
 
 // mustSignal reports whether the device needs a request to be signalled.
 func (q *sendQueue) mustSignal(wr *verbs.SendWR) bool {
-	h := &q.pd.node.device.habits
+	h := &q.pd.node.device.quirks
 	var length uint64
 	for _, sge := range unsafe.Slice(wr.SGList, wr.NumSGE) {
 		length += uint64(sge.Length)
 	}
-	return q.signalsAll || h.ReadsUnsignaledLate && length >= habits.LateFrom
+	return q.signalsAll || h.ReadsUnsignaledLate && length >= quirks.ZeroCopyFrom
 }
 
 // toDevice posts the start of a chain, and leaves the chain as it was.
@@ -270,7 +270,7 @@ func (q *sendQueue) toggleHidden(wrs []verbs.SendWR) {
 }
 
 func (q *sendQueue) acceptedOf(wrs []verbs.SendWR, bad *verbs.SendWR, err error) int {
-	if bad == nil && q.pd.node.device.habits.QueuesBeforeFailing {
+	if bad == nil && q.pd.node.device.quirks.QueuesWithoutBadWR {
 		return len(wrs)
 	}
 	return acceptedOf(wrs, bad, err)

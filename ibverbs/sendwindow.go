@@ -98,7 +98,7 @@ func (w *SendWindow) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.unsignaled > 0 && !w.qp.node.device.habits.SignalsEverySend {
+	if w.unsignaled > 0 && !w.qp.node.device.quirks.SignalsEverySend {
 		_, err = w.postAll(ctx, []Send{{Op: OpWrite}}, true)
 	}
 	goal := w.posted // only the turn's holder changes it

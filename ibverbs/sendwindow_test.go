@@ -10,7 +10,7 @@ import (
 )
 
 func TestWindowsShareAQP(t *testing.T) {
-	underHabits(t, func(t *testing.T, r *memoryRig) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
 		const writes = 100
 		qp, _ := r.pair(QPConfig{SendDepth: 8}, QPConfig{})
 		write := Send{Op: OpWrite, Buffer: r.alloc(1).Buffer(), Remote: r.alloc(1).Remote()}

@@ -82,5 +82,5 @@ var errCannotHide = fmt.Errorf("an unsignalled request: %w: the device signals e
 // mayBeReset reports whether no completion can be polled after a reset, where
 // that matters. The QP is locked.
 func (qp *QP) mayBeReset() bool {
-	return !qp.node.device.habits.UnsafeReset || !qp.outstanding() && !qp.exposed.Load()
+	return !qp.node.device.quirks.UnsafeReset || !qp.outstanding() && !qp.exposed.Load()
 }

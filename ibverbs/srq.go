@@ -7,9 +7,9 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
 	"github.com/genverbs/verbs/ibverbs/internal/queuelock"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // SRQ is a receive queue that QPs share. Each receive completes in the RecvCQ
@@ -60,13 +60,13 @@ func (pd *PD) createSRQ(config SRQConfig) (*SRQ, error) {
 		return nil, d.explain(err, FeatureSRQ)
 	}
 	s.recv.init(pd, &s.mu, attr.Attr.MaxWR, attr.Attr.MaxSGE)
-	s.recv.srq, s.recv.recvs, s.recv.unordered, s.recv.callStack = s.hw.Raw, s.hw.Recvs, true, d.newCallStack(habits.Recv)
+	s.recv.srq, s.recv.recvs, s.recv.unordered, s.recv.callStack = s.hw.Raw, s.hw.Recvs, true, d.newCallStack(quirks.Recv)
 	s.node.link(lifetime.Spec{Rank: rankSRQ, Destroy: s.destroy, Release: func() { s.recv.refuse(ErrClosed) }}, pd)
 	register(d, d.srqs, s.hw.Raw, s)
 	if err := d.Err(); err != nil { // it failed before it knew of s
 		s.recv.refuse(err)
 	}
-	if d.habits.FailsSilently {
+	if d.quirks.NoQPErrorEvent {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.checkTimer = time.AfterFunc(silenceCheckDelay, s.checkMembers)

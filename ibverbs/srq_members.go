@@ -30,7 +30,7 @@ func (s *SRQ) join(qp *QP) (exposed bool) {
 func (s *SRQ) leave(qp *QP) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, member := s.qps[qp]; member && (!qp.lastWQE.Load() || s.node.device.habits.KeepsSharedReceive) {
+	if _, member := s.qps[qp]; member && (!qp.lastWQE.Load() || s.node.device.quirks.LeaksSRQReceive) {
 		s.suspect = s.recv.ledger.Posted()
 	}
 	delete(s.qps, qp)

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // loseReceive has a new QP take a receive from the SRQ, and never complete it.
@@ -18,7 +18,7 @@ func (r *memoryRig) loseReceive(config QPConfig) {
 }
 
 func TestLostSharedReceiveIsFlushedOnceNoQPCanHaveIt(t *testing.T) {
-	r := newMemoryRig(t, habits.Habits{KeepsSharedReceive: true})
+	r := newMemoryRig(t, quirks.Quirks{LeaksSRQReceive: true})
 	config := QPConfig{SendCQ: r.cq(CQConfig{}), SRQ: got(r.pd.CreateSRQ(SRQConfig{}))(r)}
 	got(config.SRQ.PostRecv(Recv{ID: 1}, Recv{ID: 2}, Recv{ID: 3}))(r)
 	first, _ := r.pair(QPConfig{}, config)
@@ -38,7 +38,7 @@ func TestLostSharedReceiveIsFlushedOnceNoQPCanHaveIt(t *testing.T) {
 func TestSharedRingKeepsItsSizeBesideAnIdleQP(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const count = 8
-		r := newMemoryRig(t, habits.Habits{KeepsSharedReceive: true})
+		r := newMemoryRig(t, quirks.Quirks{LeaksSRQReceive: true})
 		config := QPConfig{SendCQ: r.cq(CQConfig{}), SRQ: got(r.pd.CreateSRQ(SRQConfig{Depth: count}))(r)}
 		ring := got(config.SRQ.CreateRecvRing(config.SendCQ, count, 8))(r)
 		idle, _ := r.pair(QPConfig{}, config)

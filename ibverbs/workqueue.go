@@ -7,10 +7,10 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/drain"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/ledger"
 	"github.com/genverbs/verbs/ibverbs/internal/pollex"
 	"github.com/genverbs/verbs/ibverbs/internal/queuelock"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // workQueue is what send and receive queues have in common.
@@ -30,7 +30,7 @@ type workQueue struct {
 	depth, sges int
 	// unordered marks a queue whose requests complete in any order.
 	unordered bool
-	// overtakesReads marks a send queue of a device with that habit.
+	// overtakesReads marks a send queue of a device with that quirk.
 	overtakesReads bool
 	// checksForSilence: see QP.checkSoon.
 	checksForSilence bool
@@ -51,20 +51,20 @@ var queueKeys atomic.Uint64
 
 func (q *workQueue) init(pd *PD, poller *queuelock.Mutex, depth, sges uint32) {
 	q.pd, q.poller, q.depth, q.sges, q.key, q.plain = pd, poller, int(depth), max(int(sges), 1), queueKeys.Add(1), true
-	if q.qp != nil && pd.node.device.habits.ExactDepth {
+	if q.qp != nil && pd.node.device.quirks.ExactDepth {
 		q.ledger.Init(q.depth)
 	} else { // the device says when it is full
 		q.ledger.Init(2 * q.depth)
 	}
 }
 
-func (q *workQueue) initForQP(qp *QP, cq *CQ, verb habits.Verbs, depth, sges uint32) {
+func (q *workQueue) initForQP(qp *QP, cq *CQ, verb quirks.Verbs, depth, sges uint32) {
 	d := qp.pd.node.device
-	q.qp, q.cq, q.checksForSilence = qp, cq, d.habits.FailsSilently && d.habits.FlushesLazily
+	q.qp, q.cq, q.checksForSilence = qp, cq, d.quirks.NoQPErrorEvent && d.quirks.FlushNeedsModifyQP
 	q.init(qp.pd, &cq.mu, depth, sges)
 	// A direct call must not spin on the lock that the poller of an extended CQ
 	// holds for a whole batch, least of all where the collector can park it.
-	mayMeetPoller := cq.hw.Ex != nil && (!pollex.InOneCall || d.habits.PostLocksCQ && cq.hw.Unlocked == nil)
+	mayMeetPoller := cq.hw.Ex != nil && (!pollex.InOneCall || d.quirks.PostLocksCQ && cq.hw.Unlocked == nil)
 	if depth > 0 && cq.hw.Completions == nil && !mayMeetPoller {
 		q.callStack = d.newCallStack(verb)
 	}
@@ -94,7 +94,7 @@ func (q *workQueue) refuseLocked(cause error) {
 
 // room returns how many of n requests may be staged.
 func (q *workQueue) room(n int) int {
-	if q.ledger.Room() < n && !q.pd.node.device.habits.ExactDepth {
+	if q.ledger.Room() < n && !q.pd.node.device.quirks.ExactDepth {
 		q.retireCompleted()
 	}
 	return min(n, q.ledger.Room())

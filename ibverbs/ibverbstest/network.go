@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // Network is hosts that reach each other, and nothing else. Make one with [NewNetwork].
@@ -93,7 +93,7 @@ type settings struct {
 func Provider(name string) Option { return func(s *settings) { s.provider = name } }
 
 // Providers returns the names that [Provider] takes, which are rdma-core's.
-func Providers() []string { return habits.Providers() }
+func Providers() []string { return quirks.Providers() }
 
 // Addr gives the host an IPv4 or IPv6 address.
 func Addr(addr netip.Addr) Option { return func(s *settings) { s.addr = addr } }

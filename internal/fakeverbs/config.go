@@ -25,7 +25,7 @@ type Config struct {
 	Memlock uint64
 }
 
-// Provider is the driver whose name and habits a device takes.
+// Provider is the driver whose name and quirks a device takes.
 type Provider uint64
 
 // The providers.

@@ -8,7 +8,7 @@
 // Requests run within the call that posts them, unless the device is held (see
 // [Device.Hold]), so a test decides exactly when each completion lands.
 //
-// Where providers differ, the fake takes the habit that is hardest on its
+// Where providers differ, the fake takes the quirk that is hardest on its
 // caller. The undefined fields of a failed completion are always wrong, and a
 // work queue's slot is free only once a completion covering it was polled.
 package fakeverbs

@@ -166,7 +166,7 @@ func TestOnlyAnIdleQPIsReset(t *testing.T) {
 }
 
 // A region that is closed under a request is the QP's own mistake, for which efa raises no event.
-func TestAQPThatFailsSilentlyEndsEachRequestOnce(t *testing.T) {
+func TestAQPThatNoQPErrorEventEndsEachRequestOnce(t *testing.T) {
 	onLibefa(t, func(t *testing.T, r *rig.Rig) {
 		l := newLink(r, ibverbs.QPConfig{})
 		resume := emulated.ByHand(t)

@@ -8,7 +8,7 @@ package driver
 
 import (
 	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // Info identifies a device.
@@ -46,7 +46,7 @@ type Identity interface {
 	HasHandles() bool
 	Name() string
 	Transport() verbs.TransportType
-	Habits() habits.Habits
+	Quirks() quirks.Quirks
 	System() System
 	QueryDevice(attr *verbs.DeviceAttrEx) error
 	QueryPort(port uint8, attr *verbs.PortAttr) error

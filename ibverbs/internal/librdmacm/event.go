@@ -81,7 +81,7 @@ func agreedReads(context *verbs.Context, param *rdmacm.ConnParam) uint8 {
 
 func isSoftIWARP(context *verbs.Context) bool {
 	device, err := libverbs.Wrap(context)
-	return err == nil && device.Habits().Provider == "siw"
+	return err == nil && device.Quirks().Provider == "siw"
 }
 
 func isIWARP(raw *rdmacm.CMID) bool {

@@ -41,7 +41,7 @@ func refusesField(err error) bool {
 const lidFields = verbs.IBV_WC_EX_WITH_SLID | verbs.IBV_WC_EX_WITH_SL | verbs.IBV_WC_EX_WITH_DLID_PATH_BITS
 
 func (d *device) createExtendedCQ(config driver.CQConfig) (driver.CQ, error) {
-	if d.habits.FaultyExtendedPoll {
+	if d.quirks.FaultyExtendedPoll {
 		return driver.CQ{}, fmt.Errorf("%w: rxe's extended polling is faulty before rdma-core 59", errors.ErrUnsupported)
 	}
 	attr := verbs.CQInitAttrEx{

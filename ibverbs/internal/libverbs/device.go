@@ -5,15 +5,15 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/pollex"
 	"github.com/genverbs/verbs/ibverbs/internal/provider"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 type device struct {
 	context  *verbs.Context
 	name     string
-	habits   habits.Habits
+	quirks   quirks.Quirks
 	oldGIDs  gidCache
 	padding  padding
 	unlocked func() *pollex.Bracket
@@ -28,9 +28,9 @@ func Wrap(context *verbs.Context) (driver.Device, error) {
 		return nil, err
 	}
 	p := provider.Identify(context.Ops.PollCQ, name)
-	d := &device{context: context, name: name, habits: habits.Of(p.Name, p.Release)}
+	d := &device{context: context, name: name, quirks: quirks.Of(p.Name, p.Release)}
 	d.unlocked = sync.OnceValue(d.findUnlocked)
-	if d.habits.HasSRD {
+	if d.quirks.HasSRD {
 		d.askEFA()
 	}
 	return d, nil
@@ -40,7 +40,7 @@ func (d *device) Context() *verbs.Context        { return d.context }
 func (d *device) HasHandles() bool               { return true }
 func (d *device) Name() string                   { return d.name }
 func (d *device) Transport() verbs.TransportType { return d.context.Device.TransportType }
-func (d *device) Habits() habits.Habits          { return d.habits }
+func (d *device) Quirks() quirks.Quirks          { return d.quirks }
 func (d *device) Close() error                   { return verbs.CloseDevice(d.context) }
 
 func (d *device) QueryDevice(attr *verbs.DeviceAttrEx) error {

@@ -7,28 +7,28 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ext/efadv"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
-// askEFA narrows efa's habits to this adapter and this libefa. A provider that
+// askEFA narrows efa's quirks to this adapter and this libefa. A provider that
 // is linked into libibverbs has no library to ask, and so no SRD.
 func (d *device) askEFA() {
 	var attr efadv.DeviceAttr
-	if d.habits.HasSRD = efadv.QueryDevice(d.context, &attr) == nil; !d.habits.HasSRD {
+	if d.quirks.HasSRD = efadv.QueryDevice(d.context, &attr) == nil; !d.quirks.HasSRD {
 		return
 	}
 	d.maxRDMASize = attr.MaxRDMASize
-	for capability, features := range map[efadv.DeviceCaps]habits.Features{
-		efadv.EFADV_DEVICE_ATTR_CAPS_RDMA_READ:  habits.Read,
-		efadv.EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE: habits.Write | habits.WriteImm,
-		efadv.EFADV_DEVICE_ATTR_CAPS_RNR_RETRY:  habits.RNRRetry,
+	for capability, features := range map[efadv.DeviceCaps]quirks.Features{
+		efadv.EFADV_DEVICE_ATTR_CAPS_RDMA_READ:  quirks.Read,
+		efadv.EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE: quirks.Write | quirks.WriteImm,
+		efadv.EFADV_DEVICE_ATTR_CAPS_RNR_RETRY:  quirks.RNRRetry,
 	} {
 		if attr.DeviceCaps&capability == 0 {
-			d.habits.Unreported |= features
+			d.quirks.Unreported |= features
 		}
 	}
 	if d.refusesChannels() {
-		d.habits.Unreported |= habits.Channels
+		d.quirks.Unreported |= quirks.Channels
 	}
 }
 
@@ -58,10 +58,10 @@ func (d *device) createEFAQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 func (d *device) createSRD(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 	attr.CompMask |= verbs.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS
 	attr.SendOpsFlags |= verbs.IBV_QP_EX_WITH_SEND | verbs.IBV_QP_EX_WITH_SEND_WITH_IMM
-	if d.habits.Unreported&habits.Read == 0 {
+	if d.quirks.Unreported&quirks.Read == 0 {
 		attr.SendOpsFlags |= verbs.IBV_QP_EX_WITH_RDMA_READ
 	}
-	if d.habits.Unreported&habits.Write == 0 {
+	if d.quirks.Unreported&quirks.Write == 0 {
 		attr.SendOpsFlags |= verbs.IBV_QP_EX_WITH_RDMA_WRITE | verbs.IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM
 	}
 	raw, err := efadv.CreateQPEx(d.context, attr, &efadv.QPInitAttr{DriverQPType: efadv.EFADV_QP_DRIVER_TYPE_SRD})

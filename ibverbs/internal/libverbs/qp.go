@@ -10,7 +10,7 @@ import (
 )
 
 func (d *device) CreateQP(attr *verbs.QPInitAttrEx) (qp driver.QP, err error) {
-	if d.habits.HasSRD {
+	if d.quirks.HasSRD {
 		return d.createEFAQP(attr)
 	}
 	if qp.Raw, err = d.createQP(attr); err != nil {
@@ -38,7 +38,7 @@ func (d *device) createQP(attr *verbs.QPInitAttrEx) (*verbs.QP, error) {
 
 // hasLibmlx5 is false for a provider that is linked into libibverbs, which has no library to ask.
 func (d *device) hasLibmlx5() bool {
-	if d.habits.Provider != "mlx5" {
+	if d.quirks.Provider != "mlx5" {
 		return false
 	}
 	supported, _ := mlx5dv.IsSupported(d.context.Device)
@@ -54,7 +54,7 @@ func (d *device) ModifyQP(qp driver.QP, attr *verbs.QPAttr, mask verbs.QPAttrMas
 }
 
 func (d *device) QueryState(qp driver.QP) (verbs.QPState, error) {
-	if d.habits.Provider == "siw" && !siwReportsState() {
+	if d.quirks.Provider == "siw" && !siwReportsState() {
 		return verbs.IBV_QPS_UNKNOWN, errNoState
 	}
 	var attr verbs.QPAttr
@@ -66,10 +66,10 @@ func (d *device) QueryState(qp driver.QP) (verbs.QPState, error) {
 
 func (d *device) QueryQP(raw *verbs.QP, attr *verbs.QPAttr, init *verbs.QPInitAttr) (driver.QP, error) {
 	const mask = verbs.IBV_QP_STATE | verbs.IBV_QP_CAP | verbs.IBV_QP_PORT | verbs.IBV_QP_QKEY | verbs.IBV_QP_AV | verbs.IBV_QP_PKEY_INDEX
-	if d.habits.HasSRD {
+	if d.quirks.HasSRD {
 		return queryEFAQP(raw, attr, mask, init)
 	}
-	if d.habits.Provider != "siw" {
+	if d.quirks.Provider != "siw" {
 		return driver.QP{Raw: raw}, verbs.QueryQP(raw, attr, mask, init)
 	}
 	// siw fills in only the capacities, and leaves the rest uninitialised.

@@ -21,7 +21,7 @@ const paddingEntries = 1 << 15
 
 // countCQ is called before a CQ is created, and with -1 once it is gone.
 func (d *device) countCQ(change int) {
-	if d.habits.Provider != "siw" {
+	if d.quirks.Provider != "siw" {
 		return
 	}
 	p := &d.padding

@@ -6,7 +6,7 @@ import (
 )
 
 func (q *qp) complete(e *entry) {
-	if e.wc.QPNum = q.raw.QPNum; !q.habits.ExactDepth {
+	if e.wc.QPNum = q.raw.QPNum; !q.quirks.ExactDepth {
 		*e.account.used -= e.slots
 		e.slots = 0
 	}
@@ -25,7 +25,7 @@ func (q *qp) publish(e *entry) {
 		q.failWith(verbs.IBV_EVENT_QP_FATAL)
 	} else if q.kind == driver.SRD {
 		e.account.cq.shuffleLast()
-	} else if q.habits.OvertakesReads {
+	} else if q.quirks.OvertakesReads {
 		e.account.cq.overtakeReads()
 	}
 }
@@ -44,7 +44,7 @@ func (q *cq) overtakeReads() {
 
 // failure returns a failed completion. Its opcode and length are not valid, and so are made to mislead.
 func (q *qp) failure(a *account, id uint64, status verbs.WCStatus) entry {
-	e := entry{account: a, slots: 1, solicited: !q.habits.FailuresAreUnsolicited}
+	e := entry{account: a, slots: 1, solicited: !q.quirks.FailuresAreUnsolicited}
 	if e.wc = (verbs.WC{WRID: id, Status: status, ByteLen: 0xdeadbeef}); a == q.sent {
 		e.wc.Opcode = verbs.IBV_WC_RECV
 	}
@@ -52,12 +52,12 @@ func (q *qp) failure(a *account, id uint64, status verbs.WCStatus) entry {
 }
 
 func (q *qp) completeSend(r *request, status verbs.WCStatus) {
-	if q.habits.ExactDepth {
+	if q.quirks.ExactDepth {
 		q.unsignaled++
 	} else {
 		*q.sent.used--
 	}
-	if r.flags&verbs.IBV_SEND_SIGNALED == 0 && (status == success || status == verbs.IBV_WC_WR_FLUSH_ERR && q.habits.DropsUnsignaledFlushes) {
+	if r.flags&verbs.IBV_SEND_SIGNALED == 0 && (status == success || status == verbs.IBV_WC_WR_FLUSH_ERR && q.quirks.DropsUnsignaledFlushes) {
 		return
 	}
 	e := entry{account: q.sent, wc: verbs.WC{WRID: r.id, Opcode: r.op.completion, ByteLen: uint32(r.length)}}
@@ -75,7 +75,7 @@ func (q *qp) completeReceive(id uint64, opcode verbs.WCOpcode, length uint64, fr
 	switch invalidates := r.op.code == verbs.IBV_WR_SEND_WITH_INV; {
 	case r.op.imm:
 		wc.WCFlags = verbs.IBV_WC_WITH_IMM
-	case invalidates && q.habits.MislabelsInvalidation:
+	case invalidates && q.quirks.MislabelsInvalidation:
 		wc.WCFlags = verbs.IBV_WC_IP_CSUM_OK
 	case invalidates:
 		wc.WCFlags = verbs.IBV_WC_WITH_INV
@@ -129,7 +129,7 @@ func (q *qp) failWith(kind verbs.EventType) {
 }
 
 func (q *qp) raiseFailure(kind verbs.EventType) {
-	if !q.habits.FailsSilently {
+	if !q.quirks.NoQPErrorEvent {
 		q.ctx.raise(event{Type: kind, QP: &q.raw})
 	}
 }

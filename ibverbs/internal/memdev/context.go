@@ -6,7 +6,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // context is an open device, and owns what was made from it.
@@ -46,7 +46,7 @@ func (d *Device) open() *context {
 func (c *context) Context() *verbs.Context { return &c.raw }
 func (c *context) HasHandles() bool        { return false }
 func (c *context) Name() string            { return c.dev.config.Name }
-func (c *context) Habits() habits.Habits   { return c.dev.config.Habits }
+func (c *context) Quirks() quirks.Quirks   { return c.dev.config.Quirks }
 
 func (c *context) Transport() verbs.TransportType {
 	if c.dev.config.IWARP {

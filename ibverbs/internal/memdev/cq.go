@@ -7,7 +7,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 type cq struct {
@@ -72,7 +72,7 @@ func (c *context) checkCQSize(verb Verb, size, least int) error {
 
 func (c *context) ResizeCQ(handle driver.CQ, size int) error {
 	return with(c, ResizeCQ, c.cqs, handle.Raw, func(q *cq) error {
-		if c.dev.config.Habits.FixedCQSize {
+		if c.dev.config.Quirks.FixedCQSize {
 			return refuse(ResizeCQ, syscall.EOPNOTSUPP, "the provider cannot resize a CQ")
 		}
 		if err := c.checkCQSize(ResizeCQ, size, max(q.used, 1)); err != nil {
@@ -153,7 +153,7 @@ func (q *cq) Arm(solicitedOnly bool) error {
 		return err
 	}
 	defer q.ctx.net.unlock()
-	if d := q.ctx.dev; solicitedOnly && d.lacks(habits.SolicitedOnly) {
+	if d := q.ctx.dev; solicitedOnly && d.lacks(quirks.SolicitedOnly) {
 		if d.config.IWARP {
 			return nil // siw accepts it, and no event comes
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ffi"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // Config describes a device. The zero value is a well-behaved RoCE adapter with one port.
@@ -20,21 +20,21 @@ type Config struct {
 	Name string
 	// Addr defaults to the first free address from 192.0.2.1.
 	Addr netip.Addr
-	// Habits are acted out. The zero value stands for ExactDepth alone.
-	Habits habits.Habits
+	// Quirks are acted out. The zero value stands for ExactDepth alone.
+	Quirks quirks.Quirks
 	IWARP  bool
 	// Adjust may change what the device reports. It keeps to its limits on
 	// queue depths, scatter entries, the MTU and the length of a message.
 	Adjust func(*verbs.DeviceAttrEx, *verbs.PortAttr)
 }
 
-// Like returns the configuration that acts like one of [habits.Providers].
+// Like returns the configuration that acts like one of [quirks.Providers].
 func Like(provider string) (Config, error) {
-	if !slices.Contains(habits.Providers(), provider) {
-		return Config{}, fmt.Errorf("unknown provider %q: choose from %s", provider, strings.Join(habits.Providers(), ", "))
+	if !slices.Contains(quirks.Providers(), provider) {
+		return Config{}, fmt.Errorf("unknown provider %q: choose from %s", provider, strings.Join(quirks.Providers(), ", "))
 	}
 	const release = 65
-	return Config{Habits: habits.Of(provider, release), IWARP: slices.Contains([]string{"cxgb4", "erdma", "i40iw", "siw"}, provider)}, nil
+	return Config{Quirks: quirks.Of(provider, release), IWARP: slices.Contains([]string{"cxgb4", "erdma", "i40iw", "siw"}, provider)}, nil
 }
 
 // Device is an adapter. Its methods are those of a test: a program opens it through its [Host].
@@ -82,7 +82,7 @@ func (h *Host) AddDevice(config Config) (*Device, error) {
 		}
 	}
 	config.Addr = config.Addr.Unmap()
-	config.Habits = cmp.Or(config.Habits, habits.Habits{ExactDepth: true})
+	config.Quirks = cmp.Or(config.Quirks, quirks.Quirks{ExactDepth: true})
 	switch {
 	case h.named(config.Name) != nil:
 		return nil, fmt.Errorf("the host has a device %q already", config.Name)
@@ -108,13 +108,13 @@ func (d *Device) Name() string { return d.config.Name }
 func (d *Device) Addr() netip.Addr { return d.config.Addr }
 
 func (d *Device) guid() uint64                       { return 0x020000fffe000000 | uint64(d.number) }
-func (d *Device) lacks(feature habits.Features) bool { return d.config.Habits.Lacks&feature != 0 }
+func (d *Device) lacks(feature quirks.Features) bool { return d.config.Quirks.Lacks&feature != 0 }
 func (d *Device) linkUp() bool                       { return d.port.State == verbs.IBV_PORT_ACTIVE }
 func (d *Device) online() bool                       { return d.linkUp() && !d.unreachable && !d.dead }
 
 // full reports whether a work queue has no place left. One whose depth is not exact has a place more than it reports.
 func (d *Device) full(used, depth uint32) bool {
-	return used > depth || used == depth && d.config.Habits.ExactDepth
+	return used > depth || used == depth && d.config.Quirks.ExactDepth
 }
 
 // The most bytes in a request, and in an SRD send.
@@ -144,10 +144,10 @@ func (d *Device) describe() {
 		a.MaxSGERd, a.AtomicCap, a.MaxMcastGrp, d.port.Flags = 1, verbs.IBV_ATOMIC_NONE, 0, 0
 		a.DeviceCapFlags &^= verbs.IBV_DEVICE_RC_RNR_NAK_GEN
 	}
-	if d.lacks(habits.RC) {
+	if d.lacks(quirks.RC) {
 		a.AtomicCap = verbs.IBV_ATOMIC_NONE
 	}
-	if d.lacks(habits.RC) && d.config.Habits.HasSRD {
+	if d.lacks(quirks.RC) && d.config.Quirks.HasSRD {
 		d.port.MaxMsgSz = maxSRDSend
 	}
 	d.attr.DeviceCapFlagsEx, d.attr.PhysPortCntEx = uint64(a.DeviceCapFlags)|driver.FlushCapabilities, 1

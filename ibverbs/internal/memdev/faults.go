@@ -92,7 +92,7 @@ func (d *Device) FailNext(status verbs.WCStatus) error {
 }
 
 // FailQP fails a QP from the device's side, with IBV_EVENT_QP_FATAL.
-// With the habit KeepsSharedReceive that happens in the middle of a message.
+// With the quirk LeaksSRQReceive that happens in the middle of a message.
 func (d *Device) FailQP(qpn uint32) error {
 	d.net.lock()
 	defer d.net.unlock()
@@ -100,7 +100,7 @@ func (d *Device) FailQP(qpn uint32) error {
 	if q == nil || q.dev != d {
 		return fmt.Errorf("%s at %v has no QP %#x", d.Name(), d.Addr(), qpn)
 	}
-	if q.habits.KeepsSharedReceive && q.srq != nil && q.receiving() && q.srq.posted.len() > 0 {
+	if q.quirks.LeaksSRQReceive && q.srq != nil && q.receiving() && q.srq.posted.len() > 0 {
 		q.takeReceive()
 		*q.srq.used--
 	}

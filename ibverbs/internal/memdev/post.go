@@ -6,7 +6,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // request is a send queue's copy of a work request.
@@ -29,7 +29,7 @@ type request struct {
 type operation struct {
 	code       verbs.WROpcode
 	completion verbs.WCOpcode
-	feature    habits.Features
+	feature    quirks.Features
 	on         transports
 	// access is what the peer's memory must allow.
 	access verbs.AccessFlags
@@ -53,14 +53,14 @@ var operations = func() (table [verbs.IBV_WR_ATOMIC_WRITE + 1]operation) {
 	const read, write, atomic = verbs.IBV_ACCESS_REMOTE_READ, verbs.IBV_ACCESS_REMOTE_WRITE, verbs.IBV_ACCESS_REMOTE_ATOMIC
 	for _, op := range []operation{
 		{code: verbs.IBV_WR_SEND, completion: verbs.IBV_WC_SEND, on: onConnected | onUD | onSRD, consumes: true},
-		{code: verbs.IBV_WR_SEND_WITH_IMM, completion: verbs.IBV_WC_SEND, feature: habits.SendImm, on: onConnected | onUD | onSRD, consumes: true, imm: true},
-		{code: verbs.IBV_WR_SEND_WITH_INV, completion: verbs.IBV_WC_SEND, feature: habits.SendInvalidate, on: onConnected, consumes: true},
-		{code: verbs.IBV_WR_RDMA_WRITE, completion: verbs.IBV_WC_RDMA_WRITE, feature: habits.Write, on: onConnected | onSRD, access: write},
+		{code: verbs.IBV_WR_SEND_WITH_IMM, completion: verbs.IBV_WC_SEND, feature: quirks.SendImm, on: onConnected | onUD | onSRD, consumes: true, imm: true},
+		{code: verbs.IBV_WR_SEND_WITH_INV, completion: verbs.IBV_WC_SEND, feature: quirks.SendInvalidate, on: onConnected, consumes: true},
+		{code: verbs.IBV_WR_RDMA_WRITE, completion: verbs.IBV_WC_RDMA_WRITE, feature: quirks.Write, on: onConnected | onSRD, access: write},
 		{
-			code: verbs.IBV_WR_RDMA_WRITE_WITH_IMM, completion: verbs.IBV_WC_RDMA_WRITE, feature: habits.Write | habits.WriteImm,
+			code: verbs.IBV_WR_RDMA_WRITE_WITH_IMM, completion: verbs.IBV_WC_RDMA_WRITE, feature: quirks.Write | quirks.WriteImm,
 			on: onConnected | onSRD, access: write, consumes: true, imm: true,
 		},
-		{code: verbs.IBV_WR_RDMA_READ, completion: verbs.IBV_WC_RDMA_READ, feature: habits.Read, on: onRC | onIWARP | onSRD, access: read, fetches: true},
+		{code: verbs.IBV_WR_RDMA_READ, completion: verbs.IBV_WC_RDMA_READ, feature: quirks.Read, on: onRC | onIWARP | onSRD, access: read, fetches: true},
 		{code: verbs.IBV_WR_ATOMIC_CMP_AND_SWP, completion: verbs.IBV_WC_COMP_SWAP, on: onRC, access: atomic, fetches: true},
 		{code: verbs.IBV_WR_ATOMIC_FETCH_AND_ADD, completion: verbs.IBV_WC_FETCH_ADD, on: onRC, access: atomic, fetches: true},
 		{code: verbs.IBV_WR_LOCAL_INV, completion: verbs.IBV_WC_LOCAL_INV, on: onConnected},
@@ -106,7 +106,7 @@ func (c *context) postOwn(handle driver.QP, wr *verbs.SendWR) error {
 }
 
 func (q *qp) post(chain *verbs.SendWR, own bool) (bad *verbs.SendWR, late error) {
-	queuesFirst := q.habits.QueuesBeforeFailing
+	queuesFirst := q.quirks.QueuesWithoutBadWR
 	if late = q.dev.intercept(PostSend); late != nil && !queuesFirst {
 		return chain, late
 	}
@@ -118,11 +118,11 @@ func (q *qp) post(chain *verbs.SendWR, own bool) (bad *verbs.SendWR, late error)
 	switch failed := q.state >= verbs.IBV_QPS_SQE; {
 	case q.losesPosts():
 		return nil, late
-	case q.state < verbs.IBV_QPS_RTS, failed && q.habits.RefusesPostsAfterFailure:
+	case q.state < verbs.IBV_QPS_RTS, failed && q.quirks.RefusesPostsAfterFailure:
 		if late = refuse(PostSend, syscall.EINVAL, "the QP is in %v", q.state); failed || !queuesFirst {
 			return chain, late
 		}
-	case failed && !q.habits.FlushesLazily, q.state == verbs.IBV_QPS_SQE:
+	case failed && !q.quirks.FlushNeedsModifyQP, q.state == verbs.IBV_QPS_SQE:
 		q.flushDue = true
 	}
 	q.schedule()
@@ -136,7 +136,7 @@ func (q *qp) post(chain *verbs.SendWR, own bool) (bad *verbs.SendWR, late error)
 
 // losesPosts is siw's way of refusing: the post succeeds, and its requests never complete.
 func (q *qp) losesPosts() bool {
-	return q.state == verbs.IBV_QPS_ERR && q.habits.RefusesPostsAfterFailure && q.dev.config.IWARP
+	return q.state == verbs.IBV_QPS_ERR && q.quirks.RefusesPostsAfterFailure && q.dev.config.IWARP
 }
 
 func (q *qp) check(wr *verbs.SendWR, own bool) (*operation, error) {
@@ -148,9 +148,9 @@ func (q *qp) check(wr *verbs.SendWR, own bool) (*operation, error) {
 		return nil, refuse(PostSend, syscall.EINVAL, "this %v QP has no %v", q.kind, wr.Opcode)
 	case uint32(wr.NumSGE) > q.cap.MaxSendSGE, op.fetches && wr.NumSGE > q.dev.attr.OrigAttr.MaxSGERd:
 		return nil, refuse(PostSend, syscall.EINVAL, "%d scatter entries are too many for %v", wr.NumSGE, wr.Opcode)
-	case q.habits.SignalsEverySend && !q.signalsAll && wr.SendFlags&verbs.IBV_SEND_SIGNALED == 0:
+	case q.quirks.SignalsEverySend && !q.signalsAll && wr.SendFlags&verbs.IBV_SEND_SIGNALED == 0:
 		return nil, refuse(PostSend, syscall.EINVAL, "the provider takes only signalled sends")
-	case op.fetches && wr.NumSGE == 0 && q.habits.NeedsRecvSGE:
+	case op.fetches && wr.NumSGE == 0 && q.quirks.NeedsRecvSGE:
 		return nil, refuse(PostSend, syscall.EINVAL, "the provider needs a scatter entry")
 	case op.fetches && wr.SendFlags&verbs.IBV_SEND_INLINE != 0:
 		return nil, refuse(PostSend, syscall.EINVAL, "%v cannot be inline", wr.Opcode)
@@ -184,7 +184,7 @@ func (q *qp) fill(r *request, wr *verbs.SendWR) error {
 	if q.signalsAll {
 		r.flags |= verbs.IBV_SEND_SIGNALED
 	}
-	if q.dev.lacks(habits.Inline) { // as on mana, which reads the data later, by its key
+	if q.dev.lacks(quirks.Inline) { // as on mana, which reads the data later, by its key
 		r.flags &^= verbs.IBV_SEND_INLINE
 	}
 	if r.flags&verbs.IBV_SEND_INLINE != 0 {

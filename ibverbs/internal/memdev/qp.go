@@ -6,7 +6,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 const (
@@ -19,7 +19,7 @@ type qp struct {
 	net    *Network
 	dev    *Device
 	ctx    *context
-	habits *habits.Habits
+	quirks *quirks.Quirks
 	pd     *domain
 	srq    *srq
 	kind   verbs.QPType
@@ -47,14 +47,14 @@ type qp struct {
 	scheduled, starved, flushDue, lastWQEDue, heard, destroyed bool
 }
 
-var qpFeatures = map[verbs.QPType]habits.Features{verbs.IBV_QPT_RC: habits.RC, verbs.IBV_QPT_UC: habits.UC, verbs.IBV_QPT_UD: habits.UD}
+var qpFeatures = map[verbs.QPType]quirks.Features{verbs.IBV_QPT_RC: quirks.RC, verbs.IBV_QPT_UC: quirks.UC, verbs.IBV_QPT_UD: quirks.UD}
 
 func (d *Device) hasType(kind verbs.QPType) bool {
 	feature, known := qpFeatures[kind]
 	if d.config.IWARP && kind != verbs.IBV_QPT_RC {
 		return false
 	}
-	return known && !d.lacks(feature) || kind == driver.SRD && d.config.Habits.HasSRD
+	return known && !d.lacks(feature) || kind == driver.SRD && d.config.Quirks.HasSRD
 }
 
 func (d *Device) checkQP(attr *verbs.QPInitAttrEx) error {
@@ -65,7 +65,7 @@ func (d *Device) checkQP(attr *verbs.QPInitAttrEx) error {
 	switch {
 	case !d.hasType(attr.QPType):
 		return refuse(CreateQP, syscall.EOPNOTSUPP, "the device has no %v", attr.QPType)
-	case attr.SendOpsFlags&verbs.IBV_QP_EX_WITH_FLUSH != 0 && (d.lacks(habits.Flush) || attr.QPType != verbs.IBV_QPT_RC):
+	case attr.SendOpsFlags&verbs.IBV_QP_EX_WITH_FLUSH != 0 && (d.lacks(quirks.Flush) || attr.QPType != verbs.IBV_QPT_RC):
 		return refuse(CreateQP, syscall.EOPNOTSUPP, "the device has no flush on %v", attr.QPType)
 	case max(c.MaxSendWR, c.MaxRecvWR) > uint32(most.MaxQPWR), max(c.MaxSendSGE, c.MaxRecvSGE) > uint32(most.MaxSGE), c.MaxInlineData > maxInline:
 		return refuse(CreateQP, syscall.EINVAL, "the most is %d requests, %d scatter entries and %d bytes inline", most.MaxQPWR, most.MaxSGE, maxInline)
@@ -83,7 +83,7 @@ func (c *context) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 			return made, err
 		}
 		q := &qp{
-			net: c.net, dev: c.dev, ctx: c, habits: &c.dev.config.Habits, pd: pd, kind: attr.QPType, cap: attr.Cap,
+			net: c.net, dev: c.dev, ctx: c, quirks: &c.dev.config.Quirks, pd: pd, kind: attr.QPType, cap: attr.Cap,
 			signalsAll: attr.SQSigAll != 0, takesFlush: attr.SendOpsFlags&verbs.IBV_QP_EX_WITH_FLUSH != 0,
 		}
 		if attr.SRQ != nil {
@@ -140,7 +140,7 @@ func (q *qp) reset() {
 			e.account.cq.add(e)
 		}
 	}
-	if q.habits.DropsCompletionsOnReset {
+	if q.quirks.DropsCompletionsOnReset {
 		q.sent.drop()
 		q.recvd.drop()
 	}
@@ -179,7 +179,7 @@ func (c *context) DestroyQP(handle driver.QP) error {
 func (c *context) QueryState(handle driver.QP) (verbs.QPState, error) {
 	state := verbs.IBV_QPS_UNKNOWN
 	err := with(c, QueryQP, c.qps, handle.Raw, func(q *qp) error {
-		if state = q.state; q.habits.HidesState {
+		if state = q.state; q.quirks.MisreportsQPState {
 			state = verbs.IBV_QPS_RESET
 		}
 		return nil
@@ -190,7 +190,7 @@ func (c *context) QueryState(handle driver.QP) (verbs.QPState, error) {
 func (c *context) QueryQP(raw *verbs.QP, attr *verbs.QPAttr, init *verbs.QPInitAttr) (found driver.QP, err error) {
 	err = with(c, QueryQP, c.qps, raw, func(q *qp) error {
 		*attr, *init, found = q.attr, verbs.QPInitAttr{Cap: q.cap}, driver.QP{Raw: raw, Sends: q, Recvs: q}
-		if attr.QPState = q.state; q.habits.HidesState {
+		if attr.QPState = q.state; q.quirks.MisreportsQPState {
 			attr.QPState = verbs.IBV_QPS_RESET
 		}
 		if q.signalsAll {

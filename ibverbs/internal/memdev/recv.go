@@ -27,7 +27,7 @@ func (r *recvQueue) post(d *Device, chain *verbs.RecvWR) (*verbs.RecvWR, error) 
 		switch {
 		case uint32(wr.NumSGE) > r.sges:
 			return wr, refuse(PostRecv, syscall.EINVAL, "it has %d scatter entries, and the queue takes %d", wr.NumSGE, r.sges)
-		case wr.NumSGE == 0 && d.config.Habits.NeedsRecvSGE:
+		case wr.NumSGE == 0 && d.config.Quirks.NeedsRecvSGE:
 			return wr, refuse(PostRecv, syscall.EINVAL, "the provider needs a scatter entry")
 		case d.full(*r.used, r.depth):
 			return wr, errRecvQueueFull
@@ -63,11 +63,11 @@ func (q *qp) PostRecv(chain *verbs.RecvWR) (bad *verbs.RecvWR, err error) {
 		return chain, refuse(PostRecv, syscall.EINVAL, "the QP receives from an SRQ")
 	case q.losesPosts():
 		return nil, nil
-	case q.state == verbs.IBV_QPS_RESET, q.state == verbs.IBV_QPS_ERR && q.habits.RefusesPostsAfterFailure:
+	case q.state == verbs.IBV_QPS_RESET, q.state == verbs.IBV_QPS_ERR && q.quirks.RefusesPostsAfterFailure:
 		return chain, refuse(PostRecv, syscall.EINVAL, "the QP is in %v", q.state)
 	}
 	bad, err = q.recvs.post(q.dev, chain)
-	if q.state == verbs.IBV_QPS_ERR && !q.habits.FlushesLazily {
+	if q.state == verbs.IBV_QPS_ERR && !q.quirks.FlushNeedsModifyQP {
 		q.scheduleFlush()
 	}
 	q.wakeCallers()

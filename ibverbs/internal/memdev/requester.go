@@ -95,7 +95,7 @@ func (q *qp) resolveLocal(r *request) verbs.WCStatus {
 	}
 	var access verbs.AccessFlags
 	if r.op.fetches {
-		if access = verbs.IBV_ACCESS_LOCAL_WRITE; q.dev.config.IWARP && q.habits.ReadNeedsRemoteWrite {
+		if access = verbs.IBV_ACCESS_LOCAL_WRITE; q.dev.config.IWARP && q.quirks.ReadNeedsRemoteWrite {
 			access |= verbs.IBV_ACCESS_REMOTE_WRITE
 		}
 	}

@@ -28,7 +28,7 @@ type waiting struct {
 
 // awaitAnswer waits for a peer that is silent. to is nil if nothing leads to it.
 func (q *qp) awaitAnswer(to *qp) verbs.WCStatus {
-	if q.habits.StallsWithoutLink && !q.dev.linkUp() {
+	if q.quirks.StallsWithoutLink && !q.dev.linkUp() {
 		q.endWait()
 		q.stuck = true
 		return notYet

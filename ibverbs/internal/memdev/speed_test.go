@@ -8,7 +8,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // exchange returns a function that moves one message, and polls its two completions.
@@ -31,7 +31,7 @@ func exchange(a, b *end, sendFirst bool) func() {
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	for _, kind := range []verbs.QPType{rc, uc, ud, driver.SRD} {
-		a, b := pair(t, Config{Habits: habits.Habits{HasSRD: true}}, kind)
+		a, b := pair(t, Config{Quirks: quirks.Quirks{HasSRD: true}}, kind)
 		assert.Zero(t, testing.AllocsPerRun(100, exchange(a, b, false)), kind)
 	}
 	a, b, _ := shared(ends(t, Config{}))
@@ -51,7 +51,7 @@ func BenchmarkMessage(b *testing.B) {
 func BenchmarkManyQPs(b *testing.B) {
 	for _, count := range []int{1000, 10000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			e, _ := ends(b, Config{Habits: habits.Habits{DropsCompletionsOnReset: true}})
+			e, _ := ends(b, Config{Quirks: quirks.Quirks{DropsCompletionsOnReset: true}})
 			e.cq = must(e.CreateCQ(driver.CQConfig{Size: count}))
 			for b.Loop() {
 				qps := make([]*end, count)

@@ -15,7 +15,7 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ffi"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 func TestSendGathersAndScatters(t *testing.T) {
@@ -350,7 +350,7 @@ func TestMulticast(t *testing.T) {
 
 func TestSRDCompletesOutOfOrderBySeed(t *testing.T) {
 	order := func(seed uint64) (ids []uint64) {
-		n, config := NewNetwork(seed), Config{Habits: habits.Habits{HasSRD: true}}
+		n, config := NewNetwork(seed), Config{Quirks: quirks.Quirks{HasSRD: true}}
 		a, b := join(open(t, n.MustAdd(t, config)).withQP(driver.SRD), open(t, n.MustAdd(t, config)).withQP(driver.SRD))
 		for id := range uint64(40) {
 			if a.post(a.wr(id, verbs.IBV_WR_RDMA_WRITE, a.sge(0, 8))); id%depth == depth-1 {

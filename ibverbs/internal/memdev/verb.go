@@ -86,7 +86,7 @@ type interceptor struct {
 
 // Intercept has f called at the start of each verb, with no lock held, until
 // it is given nil. f may block. If it returns an error, the verb fails with it
-// and has no effect, except that with the habit QueuesBeforeFailing sends are queued.
+// and has no effect, except that with the quirk QueuesWithoutBadWR sends are queued.
 func (i *interceptor) Intercept(f func(Verb) error) { i.f.Store(&f) }
 
 // intercept needs the network unlocked.

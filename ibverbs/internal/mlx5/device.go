@@ -10,7 +10,7 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ext/mlx5dv"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // device is the library's driver, with native queues in place of its own.
@@ -31,7 +31,7 @@ type device struct {
 func Wrap(library driver.Device) (driver.Device, error) {
 	// With that variable the library adds a checksum to each entry.
 	_, signed := os.LookupEnv("MLX5_QP_SIGNATURE")
-	if !hasBarriers || signed || !library.HasHandles() || library.Habits().Provider != "mlx5" {
+	if !hasBarriers || signed || !library.HasHandles() || library.Quirks().Provider != "mlx5" {
 		return library, nil
 	}
 	if supported, _ := mlx5dv.IsSupported(library.Context().Device); !supported {
@@ -44,8 +44,8 @@ func Wrap(library driver.Device) (driver.Device, error) {
 	return &device{Device: library, hasAtomics: attr.OrigAttr.AtomicCap != verbs.IBV_ATOMIC_NONE}, nil
 }
 
-func (d *device) Habits() habits.Habits {
-	h := d.Device.Habits()
+func (d *device) Quirks() quirks.Quirks {
+	h := d.Device.Quirks()
 	h.FixedCQSize = true
 	return h
 }

@@ -139,7 +139,7 @@ func TestImpossibleBuffer(t *testing.T) {
 	assert.ErrorContains(t, s.Handle(Credit(384)), "passes the end of memory")
 }
 
-func TestHabitsOfLibrdmacm(t *testing.T) {
+func TestQuirksOfLibrdmacm(t *testing.T) {
 	s := NewStream(newLocal(LittleEndian, 1024), sample)
 	assert.NoError(t, s.Handle(Credit(384)|1<<16), "a carry in a credit limit")
 	assert.NoError(t, s.Handle(Disconnect))

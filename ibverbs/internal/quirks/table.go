@@ -1,4 +1,4 @@
-package habits
+package quirks
 
 import (
 	"maps"
@@ -8,24 +8,24 @@ import (
 // Providers returns the names that the table has, in order.
 func Providers() []string { return slices.Sorted(maps.Keys(table)) }
 
-// unknown has the value of each habit that is safe on any device.
-var unknown = Habits{
-	PostLocksCQ: true, RefusesPostsAfterFailure: true, FlushesLazily: true, DropsUnsignaledFlushes: true,
-	DropsCompletionsOnReset: true, FailsSilently: true, FailuresAreUnsolicited: true, KeepsSharedReceive: true,
-	HidesState: true, FixedCQSize: true, ReadNeedsRemoteWrite: true,
+// unknown has the value of each quirk that is safe on any device.
+var unknown = Quirks{
+	PostLocksCQ: true, RefusesPostsAfterFailure: true, FlushNeedsModifyQP: true, DropsUnsignaledFlushes: true,
+	DropsCompletionsOnReset: true, NoQPErrorEvent: true, FailuresAreUnsolicited: true, LeaksSRQReceive: true,
+	MisreportsQPState: true, FixedCQSize: true, ReadNeedsRemoteWrite: true,
 }
 
-// table has a row for every provider of rdma-core 65. Each habit names the
+// table has a row for every provider of rdma-core 65. Each quirk names the
 // function that shows it: the provider's, or after "kernel" the driver's in
 // Linux 6.12. "Firmware" means that the source cannot show it, so the safe value stands.
-var table = map[string]Habits{
+var table = map[string]Quirks{
 	"bnxt_re": { // any doorbell may wait: bnxt_re_do_pacing
 		Lacks:                   UC | Flush | Timestamps, // bnxt_re_cntx_ops has no create_cq_ex
 		DropsCompletionsOnReset: true,                    // bnxt_re_cleanup_cq
 		FixedCQSize:             true,                    // bnxt_re_resize_cq can time out, or free the live ring
 	},
 	"cxgb4": {
-		Sleepless:                Poll | Arm, // posts may call ring_kernel_db
+		NoSyscall:                Poll | Arm, // posts may call ring_kernel_db
 		Lacks:                    UC | UD | SendImm | Flush | Timestamps,
 		RefusesPostsAfterFailure: true, // c4iw_post_send, c4iw_post_receive
 		DropsCompletionsOnReset:  true, // poll_cq
@@ -33,18 +33,18 @@ var table = map[string]Habits{
 		ReadNeedsRemoteWrite:     true, // as the kernel does in core/rw.c
 	},
 	"efa": {
-		Sleepless: All, ExactDepth: true, HasSRD: true,
+		NoSyscall: All, ExactDepth: true, HasSRD: true,
 		Lacks:                    RC | UC | SendInvalidate | SolicitedOnly | Flush | ReplyAH, // efa_check_qp_attr, efa_arm_cq, efa_process_cqe
 		RefusesPostsAfterFailure: true,                                                       // efa_post_send_validate, efa_post_recv_validate
 		FixedCQSize:              true,
 		SignalsEverySend:         true, // efa_post_send_validate
 		NeedsRecvSGE:             true, // efa_post_recv writes no descriptor
 		UnsafeReset:              true, // efa_qp_init_indices, then efa_wq_put_wrid_idx_locked; efa_poll_sub_cq
-		FailsSilently:            true, // kernel: the driver raises no asynchronous event
-		FlushesLazily:            true, // firmware
+		NoQPErrorEvent:           true, // kernel: the driver raises no asynchronous event
+		FlushNeedsModifyQP:       true, // firmware
 	},
 	"erdma": {
-		Sleepless:                All,
+		NoSyscall:                All,
 		Lacks:                    UC | Flush | Timestamps,
 		RefusesPostsAfterFailure: true, // erdma_post_send and erdma_post_recv give EIO
 		DropsUnsignaledFlushes:   true, // firmware
@@ -55,7 +55,7 @@ var table = map[string]Habits{
 	},
 	"hfi1verbs": rdmavt,
 	"hns": {
-		Sleepless:               Arm, // poll and posts may modify the QP: hns_roce_flush_cqe
+		NoSyscall:               Arm, // poll and posts may modify the QP: hns_roce_flush_cqe
 		Lacks:                   UC | Flush | Timestamps,
 		DropsUnsignaledFlushes:  true, // firmware
 		DropsCompletionsOnReset: true, // hns_roce_v2_cq_clean
@@ -64,7 +64,7 @@ var table = map[string]Habits{
 	},
 	"i40iw": irdma,
 	"ionic": {
-		Sleepless:               All,
+		NoSyscall:               All,
 		Lacks:                   UC | Flush,
 		DropsCompletionsOnReset: true, // ionic_clean_cq
 		FixedCQSize:             true,
@@ -72,72 +72,72 @@ var table = map[string]Habits{
 	"ipathverbs": rdmavt,
 	"irdma":      irdma,
 	"mana": {
-		Sleepless:                Send | Recv | Arm,                                // handle_error_cqe modifies the QP
+		NoSyscall:                Send | Recv | Arm,                                // handle_error_cqe modifies the QP
 		Lacks:                    UC | Inline | SolicitedOnly | Flush | Timestamps, // mana_ib_post_send_request, mana_arm_cq
 		RefusesPostsAfterFailure: true,                                             // mana_ib_post_send, mana_ib_post_recv
 		DropsCompletionsOnReset:  true,                                             // mana_handle_cqe
-		HidesState:               true,                                             // it has no query_qp
+		MisreportsQPState:        true,                                             // it has no query_qp
 		FixedCQSize:              true,
 	},
 	"mlx4": {
-		Sleepless: All, ExactDepth: true, PostLocksCQ: true, // wq_overflow
+		NoSyscall: All, ExactDepth: true, PostLocksCQ: true, // wq_overflow
 		Lacks:                   Flush,
 		DropsCompletionsOnReset: true, // mlx4_cq_clean
 	},
 	"mlx5": {
-		Sleepless: All, ExactDepth: true, PostLocksCQ: true, // mlx5_wq_overflow
+		NoSyscall: All, ExactDepth: true, PostLocksCQ: true, // mlx5_wq_overflow
 		Lacks:                   Flush,
 		DropsCompletionsOnReset: true, // mlx5_cq_clean
 	},
 	"mthca": {
-		Sleepless:               All,
+		NoSyscall:               All,
 		Lacks:                   SendInvalidate | Flush | Timestamps,
 		DropsUnsignaledFlushes:  true, // firmware
 		DropsCompletionsOnReset: true, // mthca_cq_clean
 	},
 	"ocrdma": {
-		Sleepless:                All,
+		NoSyscall:                All,
 		Lacks:                    SendInvalidate | Flush | Timestamps,
 		RefusesPostsAfterFailure: true, // ocrdma_post_send, ocrdma_post_recv
 		DropsCompletionsOnReset:  true, // ocrdma_discard_cqes
 		FixedCQSize:              true, // ocrdma_resize_cq only changes the count
 	},
 	"qedr": {
-		Sleepless:            All,
+		NoSyscall:            All,
 		Lacks:                UC | UD | Flush | Timestamps,
 		FixedCQSize:          true,
 		ReadNeedsRemoteWrite: true, // as the kernel does in core/rw.c
 		PollsDestroyedQP:     true, // cqe_get_qp
 	},
 	"rxe": {
-		Sleepless:              Poll | Recv, // post_send_db, ibv_cmd_req_notify_cq
+		NoSyscall:              Poll | Recv, // post_send_db, ibv_cmd_req_notify_cq
 		Lacks:                  Timestamps,  // rxe_create_cq_ex
-		FlushesLazily:          true,        // rxe_post_recv has no doorbell
-		FailsSilently:          true,        // kernel do_class_ac_error
+		FlushNeedsModifyQP:     true,        // rxe_post_recv has no doorbell
+		NoQPErrorEvent:         true,        // kernel do_class_ac_error
 		FailuresAreUnsolicited: true,        // kernel do_complete, flush_recv_wqe
-		KeepsSharedReceive:     true,        // kernel flush_recv_queue
+		LeaksSRQReceive:        true,        // kernel flush_recv_queue
 		StallsWithoutLink:      true,        // in Linux 6.1
-		QueuesBeforeFailing:    true,        // rxe_post_send
+		QueuesWithoutBadWR:     true,        // rxe_post_send
 		MislabelsInvalidation:  true,        // kernel do_complete
 		FaultyExtendedPoll:     true,        // see Of
 	},
 	"siw": {
-		Sleepless:                Poll | Arm | Recv,                                                 // siw_db
+		NoSyscall:                Poll | Arm | Recv,                                                 // siw_db
 		Lacks:                    UC | UD | SendImm | WriteImm | SolicitedOnly | Flush | Timestamps, // map_send_opcode, kernel siw_rqe_complete
 		RefusesPostsAfterFailure: true,                                                              // siw_post_recv takes and loses them
-		FlushesLazily:            true,
-		FailsSilently:            true,
+		FlushNeedsModifyQP:       true,
+		NoQPErrorEvent:           true,
 		FailuresAreUnsolicited:   true,
-		HidesState:               true, // kernel siw_query_qp, in Linux 6.1
+		MisreportsQPState:        true, // kernel siw_query_qp, in Linux 6.1
 		FixedCQSize:              true,
 		NeedsRecvSGE:             true, // push_recv_wqe
-		QueuesBeforeFailing:      true, // siw_post_send
+		QueuesWithoutBadWR:       true, // siw_post_send
 		ReadsUnsignaledLate:      true, // kernel SENDPAGE_THRESH
 		OvertakesReads:           true, // kernel siw_qp_sq_process
 		OutlivesReset:            true, // kernel siw_proc_rresp
 	},
 	"vmw_pvrdma": {
-		Sleepless:               All,
+		NoSyscall:               All,
 		Lacks:                   UC | SendInvalidate | Inline | Flush | Timestamps, // pvrdma_post_send copies no data
 		DropsUnsignaledFlushes:  true,                                              // firmware
 		DropsCompletionsOnReset: true,                                              // pvrdma_cq_clean
@@ -146,10 +146,10 @@ var table = map[string]Habits{
 }
 
 // irdma was i40iw in old releases.
-var irdma = Habits{
-	Sleepless:               Poll | Arm, // posts may call irdma_issue_flush
+var irdma = Quirks{
+	NoSyscall:               Poll | Arm, // posts may call irdma_issue_flush
 	Lacks:                   UC | Flush,
-	FlushesLazily:           true, // irdma_upost_send flushes only once the library knows of the failure
+	FlushNeedsModifyQP:      true, // irdma_upost_send flushes only once the library knows of the failure
 	DropsCompletionsOnReset: true, // irdma_clean_cqes
 	FixedCQSize:             true, // irdma_uresize_cq needs a feature of the adapter
 	NeedsRecvSGE:            true, // irdma_set_fragment
@@ -157,9 +157,9 @@ var irdma = Habits{
 }
 
 // rdmavt is the kernel's software transport under hfi1 and qib.
-var rdmavt = Habits{
+var rdmavt = Quirks{
 	Lacks:                  Inline | Flush | Timestamps, // kernel rvt_create_qp
-	FlushesLazily:          true,                        // post_recv has no doorbell
+	FlushNeedsModifyQP:     true,                        // post_recv has no doorbell
 	DropsUnsignaledFlushes: true,                        // not checked
-	FailsSilently:          true,                        // not checked
+	NoQPErrorEvent:         true,                        // not checked
 }

@@ -10,20 +10,20 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
-// These habits are ones that the in-memory device does not act out, so the tests look at what it is asked to do.
+// These quirks are ones that the in-memory device does not act out, so the tests look at what it is asked to do.
 
 func TestLargeUnsignaledSendIsSignalledInSecretWhereItWouldBeReadLate(t *testing.T) {
-	r := newMemoryRig(t, habits.Habits{ReadsUnsignaledLate: true})
+	r := newMemoryRig(t, quirks.Quirks{ReadsUnsignaledLate: true})
 	qp, _ := r.pair(QPConfig{}, QPConfig{})
-	memory := r.alloc(habits.LateFrom)
+	memory := r.alloc(quirks.ZeroCopyFrom)
 	write := func(size int) Send {
 		return Send{Op: OpWrite, Flags: Unsignaled, Buffer: memory.Slice(0, size), Remote: memory.Remote()}
 	}
-	chain := got(qp.PrepareSend(write(habits.LateFrom-1), write(habits.LateFrom)))(r)
+	chain := got(qp.PrepareSend(write(quirks.ZeroCopyFrom-1), write(quirks.ZeroCopyFrom)))(r)
 	for posts := range uint64(2) {
 		got(chain.Post())(r)
 		r.empty(qp.SendCQ())
@@ -32,7 +32,7 @@ func TestLargeUnsignaledSendIsSignalledInSecretWhereItWouldBeReadLate(t *testing
 }
 
 func TestQPIsResetAndPolledBeforeItIsDestroyedWherePollWouldFollowIt(t *testing.T) {
-	r := newMemoryRig(t, habits.Habits{PollsDestroyedQP: true})
+	r := newMemoryRig(t, quirks.Quirks{PollsDestroyedQP: true})
 	qp, _ := r.pair(QPConfig{}, QPConfig{})
 	var calls []memdev.Verb
 	r.fake.Intercept(func(v memdev.Verb) error {
@@ -54,7 +54,7 @@ func (d withDMABuf) RegDMABufMR(pd *verbs.PD, _ int32, _, length uint64, access 
 
 func TestReceiveIntoADMABufIsRefusedWherePollWouldCopyIt(t *testing.T) {
 	for _, copies := range []bool{false, true} {
-		r := newMemoryRig(t, habits.Habits{CopiesSmallReceives: copies})
+		r := newMemoryRig(t, quirks.Quirks{CopiesSmallReceives: copies})
 		r.device.driver = withDMABuf{r.device.driver}
 		buffer := got(r.pd.RegisterDMABuf(3, 0, 64, RemoteWrite))(r).Buffer()
 		qp := r.qp(QPConfig{})
@@ -68,7 +68,7 @@ func TestWhatAProviderLacksIsUnsupportedWithTheReason(t *testing.T) {
 	for provider, config := range map[string]QPConfig{
 		"mana": {MaxInline: 8}, "efa": {Type: verbs.IBV_QPT_RC}, "hns": {Type: verbs.IBV_QPT_UC}, "mlx5": {Type: QPTypeSRD},
 	} {
-		r := newMemoryRig(t, habits.Of(provider, 65))
+		r := newMemoryRig(t, quirks.Of(provider, 65))
 		config.SendCQ = r.cq(CQConfig{})
 		err := errorOf(r.pd.CreateQP(config))
 		assert.ErrorIs(t, err, errors.ErrUnsupported, provider)

@@ -1,4 +1,4 @@
-package habits
+package quirks
 
 import (
 	"testing"
@@ -9,15 +9,15 @@ import (
 func TestUnknownProvidersGetTheCarefulPath(t *testing.T) {
 	for _, name := range []string{"", "future"} {
 		h := Of(name, 65)
-		assert.Zero(t, h.Sleepless)
-		assert.True(t, h.FlushesLazily)
+		assert.Zero(t, h.NoSyscall)
+		assert.True(t, h.FlushNeedsModifyQP)
 	}
-	assert.False(t, Of("mlx5", 65).FlushesLazily)
+	assert.False(t, Of("mlx5", 65).FlushNeedsModifyQP)
 }
 
-func TestSystemCallsAreNotSleepless(t *testing.T) {
-	assert.Zero(t, Of("rxe", 65).Sleepless&(Send|Arm))
-	assert.Zero(t, Of("siw", 65).Sleepless&Send)
+func TestVerbsThatMakeSystemCalls(t *testing.T) {
+	assert.Zero(t, Of("rxe", 65).NoSyscall&(Send|Arm))
+	assert.Zero(t, Of("siw", 65).NoSyscall&Send)
 }
 
 func TestReleaseLimits(t *testing.T) {

@@ -10,17 +10,17 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/habits"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // notActedOut has the columns that are about C or about polling that this device lacks.
 var notActedOut = map[string]bool{
-	"Provider": true, "Release": true, "Sleepless": true, "FaultyExtendedPoll": true,
+	"Provider": true, "Release": true, "NoSyscall": true, "FaultyExtendedPoll": true,
 	"PostLocksCQ": true, "ReadsUnsignaledLate": true, "CopiesSmallReceives": true, "PollsDestroyedQP": true,
 	"Unreported": true, "UnsafeReset": true,
 }
 
-// shows has, for each habit, an experiment that reports whether a connected pair has it.
+// shows has, for each quirk, an experiment that reports whether a connected pair has it.
 var shows = map[string]func(a, b *end) bool{
 	"HasSRD": func(a, _ *end) bool {
 		_, err := a.CreateQP(a.initAttr(driver.SRD))
@@ -48,7 +48,7 @@ var shows = map[string]func(a, b *end) bool{
 		a.post(a.wr(2, verbs.IBV_WR_RDMA_WRITE))
 		return a.poll()[0].WRID == 2
 	},
-	"FlushesLazily": func(a, _ *end) bool {
+	"FlushNeedsModifyQP": func(a, _ *end) bool {
 		a.moveTo(verbs.IBV_QPS_ERR)
 		a.send(1)
 		a.recv(2)
@@ -76,7 +76,7 @@ var shows = map[string]func(a, b *end) bool{
 		require.Error(a.t, postRecv(s.Recvs, 8))
 		return len(wcs) == 1 && wcs[0].WRID == 2
 	},
-	"FailsSilently": func(a, _ *end) bool {
+	"NoQPErrorEvent": func(a, _ *end) bool {
 		require.NoError(a.t, a.dev.FailQP(a.qpn()))
 		return len(a.events()) == 0
 	},
@@ -86,7 +86,7 @@ var shows = map[string]func(a, b *end) bool{
 		a.moveTo(verbs.IBV_QPS_ERR)
 		return !a.notified()
 	},
-	"KeepsSharedReceive": func(a, b *end) bool {
+	"LeaksSRQReceive": func(a, b *end) bool {
 		a, b, s := shared(a, b)
 		a2, _ := onSRQ(a, b, s)
 		b.recv(1, 2)
@@ -101,20 +101,20 @@ var shows = map[string]func(a, b *end) bool{
 		a.dev.SetLink(true)
 		return len(a.poll()) == 0
 	},
-	"HidesState":       func(a, _ *end) bool { return must(a.QueryState(a.qp)) == verbs.IBV_QPS_RESET },
-	"FixedCQSize":      func(a, _ *end) bool { return a.ResizeCQ(a.cq, 99) != nil },
-	"SignalsEverySend": func(a, _ *end) bool { return a.try(unsignaled(a.wr(1, verbs.IBV_WR_SEND))) != nil },
+	"MisreportsQPState": func(a, _ *end) bool { return must(a.QueryState(a.qp)) == verbs.IBV_QPS_RESET },
+	"FixedCQSize":       func(a, _ *end) bool { return a.ResizeCQ(a.cq, 99) != nil },
+	"SignalsEverySend":  func(a, _ *end) bool { return a.try(unsignaled(a.wr(1, verbs.IBV_WR_SEND))) != nil },
 	"NeedsRecvSGE": func(a, _ *end) bool {
 		refused := postRecv(a.qp.Recvs, 1) != nil
 		require.Equal(a.t, refused, a.try(a.wr(2, verbs.IBV_WR_RDMA_READ)) != nil)
 		return refused
 	},
 	"ReadNeedsRemoteWrite": func(a, _ *end) bool {
-		a = connectedByManager(a.t, Config{Habits: a.Habits(), IWARP: true}).client.end
+		a = connectedByManager(a.t, Config{Quirks: a.Quirks(), IWARP: true}).client.end
 		a.post(a.wr(1, verbs.IBV_WR_RDMA_READ, verbs.NewSGE(a.memory, must(a.RegMR(a.pd, a.memory, verbs.IBV_ACCESS_LOCAL_WRITE)).LKey)))
 		return a.poll()[0].Status != success
 	},
-	"QueuesBeforeFailing": func(a, b *end) bool {
+	"QueuesWithoutBadWR": func(a, b *end) bool {
 		a = a.withQP(rc)
 		a.connect(b, verbs.IBV_QPS_INIT)
 		bad, err := a.qp.Sends.PostSend(a.wr(1, verbs.IBV_WR_SEND))
@@ -136,16 +136,16 @@ var shows = map[string]func(a, b *end) bool{
 }
 
 // A new column of the table fails here until the device acts it out.
-func TestEveryHabitIsActedOut(t *testing.T) {
-	for field := range reflect.TypeFor[habits.Habits]().Fields() {
+func TestEveryQuirkIsActedOut(t *testing.T) {
+	for field := range reflect.TypeFor[quirks.Quirks]().Fields() {
 		if notActedOut[field.Name] || field.Name == "Lacks" {
 			continue
 		}
 		bubble(t, field.Name, func(t *testing.T) {
 			require.Contains(t, shows, field.Name)
 			for _, has := range []bool{false, true} {
-				config := Config{Habits: habits.Habits{Provider: "test", ExactDepth: true}}
-				reflect.ValueOf(&config.Habits).Elem().FieldByIndex(field.Index).SetBool(has)
+				config := Config{Quirks: quirks.Quirks{Provider: "test", ExactDepth: true}}
+				reflect.ValueOf(&config.Quirks).Elem().FieldByIndex(field.Index).SetBool(has)
 				assert.Equal(t, has, shows[field.Name](pair(t, config, rc)))
 			}
 		})
@@ -164,32 +164,32 @@ func TestLackedFeaturesDoNotWork(t *testing.T) {
 	posts := func(opcode verbs.WROpcode) func(*end) bool {
 		return func(a *end) bool { return a.try(a.wr(1, opcode)) == nil }
 	}
-	for feature, works := range map[habits.Features]func(*end) bool{
-		habits.RC: creates(rc, 0), habits.UC: creates(uc, 0), habits.UD: creates(ud, 0), habits.Flush: creates(rc, verbs.IBV_QP_EX_WITH_FLUSH),
-		habits.Read: posts(verbs.IBV_WR_RDMA_READ), habits.Write: posts(verbs.IBV_WR_RDMA_WRITE), habits.SendImm: posts(verbs.IBV_WR_SEND_WITH_IMM),
-		habits.WriteImm: posts(verbs.IBV_WR_RDMA_WRITE_WITH_IMM), habits.SendInvalidate: posts(verbs.IBV_WR_SEND_WITH_INV),
-		habits.SolicitedOnly: func(a *end) bool { return a.cq.Completions.Arm(true) == nil },
-		habits.Inline: func(a *end) bool {
+	for feature, works := range map[quirks.Features]func(*end) bool{
+		quirks.RC: creates(rc, 0), quirks.UC: creates(uc, 0), quirks.UD: creates(ud, 0), quirks.Flush: creates(rc, verbs.IBV_QP_EX_WITH_FLUSH),
+		quirks.Read: posts(verbs.IBV_WR_RDMA_READ), quirks.Write: posts(verbs.IBV_WR_RDMA_WRITE), quirks.SendImm: posts(verbs.IBV_WR_SEND_WITH_IMM),
+		quirks.WriteImm: posts(verbs.IBV_WR_RDMA_WRITE_WITH_IMM), quirks.SendInvalidate: posts(verbs.IBV_WR_SEND_WITH_INV),
+		quirks.SolicitedOnly: func(a *end) bool { return a.cq.Completions.Arm(true) == nil },
+		quirks.Inline: func(a *end) bool {
 			wr := a.wr(1, verbs.IBV_WR_RDMA_WRITE, verbs.NewSGE(a.memory[:8], 0))
 			wr.SendFlags |= verbs.IBV_SEND_INLINE
 			a.post(wr)
 			return a.poll()[0].Status == success
 		},
 	} {
-		for _, lacks := range []habits.Features{0, feature} {
+		for _, lacks := range []quirks.Features{0, feature} {
 			kind := rc
-			if lacks == habits.RC {
+			if lacks == quirks.RC {
 				kind = ud
 			}
-			a, _ := pair(t, Config{Habits: habits.Habits{Lacks: lacks}}, kind)
+			a, _ := pair(t, Config{Quirks: quirks.Quirks{Lacks: lacks}}, kind)
 			assert.Equal(t, lacks == 0, works(a), "feature %#x", feature)
 		}
 	}
 }
 
 func TestLike(t *testing.T) {
-	for _, name := range habits.Providers() {
-		assert.Equal(t, name, must(Like(name)).Habits.Provider)
+	for _, name := range quirks.Providers() {
+		assert.Equal(t, name, must(Like(name)).Quirks.Provider)
 	}
 	assert.True(t, must(Like("siw")).IWARP)
 	assert.False(t, must(Like("rxe")).IWARP)

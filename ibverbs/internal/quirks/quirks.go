@@ -1,5 +1,5 @@
-// Package habits is the one table of how providers differ.
-package habits
+// Package quirks is the one table of how providers differ.
+package quirks
 
 // Verbs is a set of data-path verbs.
 type Verbs uint8
@@ -36,15 +36,15 @@ const (
 	ReplyAH
 )
 
-// Habits is one provider's row of the table.
-type Habits struct {
+// Quirks is one provider's row of the table.
+type Quirks struct {
 	// Provider is rdma-core's name for it, or "" if it is unknown.
 	Provider string
 	// Release is the major release of the loaded libibverbs, or 0 if unknown.
 	Release int
 
-	// Sleepless has the verbs that stay in user space.
-	Sleepless Verbs
+	// NoSyscall has the verbs that stay in user space.
+	NoSyscall Verbs
 	// Lacks has what the provider refuses, or accepts and gets wrong.
 	Lacks Features
 	// Unreported has what this adapter is without, by the provider's own query. No row sets it.
@@ -60,26 +60,26 @@ type Habits struct {
 	PostLocksCQ bool
 	// RefusesPostsAfterFailure: a post on a failed QP gives EINVAL or EIO, or is lost.
 	RefusesPostsAfterFailure bool
-	// FlushesLazily: a request posted on a failed QP stays there until the QP
+	// FlushNeedsModifyQP: a request posted on a failed QP stays there until the QP
 	// is moved to the error state once more.
-	FlushesLazily bool
+	FlushNeedsModifyQP bool
 	// DropsUnsignaledFlushes: an unsignalled send is flushed without a completion.
 	DropsUnsignaledFlushes bool
 	// DropsCompletionsOnReset: resetting or destroying a QP removes its
 	// completions from the CQ.
 	DropsCompletionsOnReset bool
-	// FailsSilently: a QP may enter the error state with no asynchronous event.
-	FailsSilently bool
+	// NoQPErrorEvent: a QP may enter the error state with no asynchronous event.
+	NoQPErrorEvent bool
 	// FailuresAreUnsolicited: a failed completion may not raise the event of a
 	// CQ that is armed for solicited ones.
 	FailuresAreUnsolicited bool
-	// KeepsSharedReceive: a QP that fails in the middle of a message may never
+	// LeaksSRQReceive: a QP that fails in the middle of a message may never
 	// complete the receive that it took from its SRQ.
-	KeepsSharedReceive bool
+	LeaksSRQReceive bool
 	// StallsWithoutLink: an RC QP whose link goes down may neither fail nor retry.
 	StallsWithoutLink bool
-	// HidesState: ibv_query_qp may report IBV_QPS_RESET in any state.
-	HidesState bool
+	// MisreportsQPState: ibv_query_qp may report IBV_QPS_RESET in any state.
+	MisreportsQPState bool
 	// FixedCQSize: a CQ cannot be resized, or not safely.
 	FixedCQSize bool
 	// HalfCQ: only half of the entries that a CQ reports can be in use at once.
@@ -93,7 +93,7 @@ type Habits struct {
 	NeedsRecvSGE bool
 	// ReadNeedsRemoteWrite: on iWARP, the region that a read fills must allow remote writes.
 	ReadNeedsRemoteWrite bool
-	// ReadsUnsignaledLate: an unsignalled request of [LateFrom] bytes or more
+	// ReadsUnsignaledLate: an unsignalled request of [ZeroCopyFrom] bytes or more
 	// may still be reading its buffer when a later one completes.
 	ReadsUnsignaledLate bool
 	// CopiesSmallReceives: poll copies a small message to its scatter entry's
@@ -104,8 +104,8 @@ type Habits struct {
 	// UnsafeReset: polling a completion after its QP was reset corrupts the
 	// library's memory. After destroying the QP, poll takes it and fails.
 	UnsafeReset bool
-	// QueuesBeforeFailing: a post that fails and blames no request has queued them all.
-	QueuesBeforeFailing bool
+	// QueuesWithoutBadWR: a post that fails and blames no request has queued them all.
+	QueuesWithoutBadWR bool
 	// OvertakesReads: a send or a write may complete before an older read does.
 	OvertakesReads bool
 	// MislabelsInvalidation: completions carry the kernel's flag for an
@@ -115,15 +115,15 @@ type Habits struct {
 	FaultyExtendedPoll bool
 }
 
-// LateFrom is the smallest page size, from which siw sends by reference.
-const LateFrom = 4096
+// ZeroCopyFrom is the smallest page size, from which siw sends by reference.
+const ZeroCopyFrom = 4096
 
 // FlushRelease is the first release whose extended QP has a slot for flush.
 const FlushRelease = 45
 
-// Of returns the habits of a provider in a release of rdma-core. One that is
-// not in the table gets the value of each habit that is safe on any device.
-func Of(provider string, release int) Habits {
+// Of returns the quirks of a provider in a release of rdma-core. One that is
+// not in the table gets the value of each quirk that is safe on any device.
+func Of(provider string, release int) Quirks {
 	h, known := table[provider]
 	if !known {
 		h = unknown
