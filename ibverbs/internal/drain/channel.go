@@ -24,6 +24,7 @@ type Channel[T any] struct {
 	spare     []*waiter[T]
 	failure   error
 	yield     func()
+	patrol    patrol[T]
 }
 
 // NewChannel returns a channel with no queues. A spinning wait calls yield now

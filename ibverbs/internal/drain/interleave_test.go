@@ -67,6 +67,9 @@ var scenarios = []struct {
 	{"add", scenario{
 		queues: 2, waiters: []waiterSpec{onChannel(3)}, completions: 3, addLate: true,
 	}},
+	{"grow", scenario{
+		queues: 1, waiters: []waiterSpec{onChannel(1), forRequest(1)}, completions: 2, grow: true,
+	}},
 	{"fail", scenario{
 		queues: 2, waiters: []waiterSpec{onQueue(0, 1), onChannel(1)}, completions: 2, fail: true,
 	}},

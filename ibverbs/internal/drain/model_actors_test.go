@@ -123,6 +123,15 @@ func addLast(t *thread) {
 	t.world.note("adds", len(t.world.cqs)-1)
 }
 
+func growFirst(t *thread) {
+	c := &t.world.cqs[0]
+	t.optional = true
+	t.touch(0)
+	t.world.note("adds an unarmed part to", 0)
+	c.armed = unarmed
+	c.queue.Rearm()
+}
+
 func failChannel(t *thread) {
 	t.optional = true
 	t.world.channel.Fail(errFailed)

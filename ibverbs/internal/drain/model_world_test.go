@@ -22,6 +22,7 @@ type scenario struct {
 	solicitedOnly bool // and each completion is solicited or not
 	putBack       bool // someone takes a completion of CQ 0, returns it and wakes the waiters
 	addLate       bool // the last CQ joins the channel at any moment
+	grow          bool // CQ 0 loses its arming at any moment, as if it had gained a part, and is rearmed
 	fail          bool // the channel fails at any moment
 	// closeEarly closes the CQs and the channel at any moment. Otherwise that
 	// happens, in one order, from each state in which all else is at rest.
@@ -79,6 +80,9 @@ func newWorld(s scenario) *world {
 	}
 	if s.addLate {
 		w.spawn("adder", nil, addLast)
+	}
+	if s.grow {
+		w.spawn("grower", nil, growFirst)
 	}
 	if s.fail {
 		w.spawn("failer", nil, failChannel)

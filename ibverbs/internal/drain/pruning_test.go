@@ -14,11 +14,11 @@ import (
 
 func TestKeyKnowsEveryField(t *testing.T) {
 	// Left out of the key are mu, channel, owner, device and level, which never
-	// change; yield, which only a spin calls; index, which the lists give; and
+	// change; yield, which only a spin calls; patrol, which has no queues; index, which the lists give; and
 	// woken and the counters, which only Stats reads. The difference of Events
 	// and Acked is in it.
 	for typ, want := range map[reflect.Type]string{
-		reflect.TypeFor[Channel[int]]():    "mu members removed cursor unsettled waiters spare failure yield",
+		reflect.TypeFor[Channel[int]]():    "mu members removed cursor unsettled waiters spare failure yield patrol",
 		reflect.TypeFor[Queue[int]]():      "channel owner device level armed changes listed prev next waiters awaiters detached removed stats foundAfterArm",
 		reflect.TypeFor[roundRobin[int]](): "first",
 		reflect.TypeFor[Topic]():           "tokens",

@@ -62,6 +62,15 @@ func (q *Queue[T]) Wake() {
 	q.wakeWaiters()
 }
 
+// Rearm forgets that the queue is armed, and makes its waiters arm and poll
+// again. It is for a Device that has gained a part which is not armed yet.
+func (q *Queue[T]) Rearm() {
+	q.channel.mu.Lock()
+	defer q.channel.mu.Unlock()
+	q.armed = unarmed
+	q.wakeWaiters()
+}
+
 // Detach settles the acknowledgements and calls destroy while no event can be
 // read. The queue is never armed again, so from now on polling it must fail
 // when it has no work.
@@ -69,6 +78,7 @@ func (q *Queue[T]) Detach(destroy func() error) error {
 	q.channel.mu.Lock()
 	defer q.channel.mu.Unlock()
 	q.detached = true
+	delete(q.channel.patrol.looks, q)
 	q.acknowledge()
 	q.wakeWaiters()
 	return destroy()

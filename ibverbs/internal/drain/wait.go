@@ -22,6 +22,9 @@ const spinStride = 64
 // yieldStrides is how many strides may pass without the network being polled.
 const yieldStrides = 4
 
+// longestNap is how late, on a testing/synctest clock, an endless spin may see a completion.
+const longestNap = 10 * time.Millisecond
+
 // spinning counts the goroutines that spin, on any channel.
 var spinning atomic.Int32
 
@@ -97,8 +100,11 @@ func (c *Channel[T]) spin(ctx context.Context, limit time.Duration, poll func() 
 	}
 	spinning.Add(1)
 	defer spinning.Add(-1)
-	// The count ends a spin under testing/synctest, whose clock stands still meanwhile.
-	for start, strides := time.Now(), time.Duration(1); time.Since(start) < limit && strides <= limit/spinStride+1; strides++ {
+	// The clock of a testing/synctest bubble has no monotonic reading, and stands
+	// still while a goroutine runs. There the count ends a spin, and an endless one naps.
+	start := time.Now()
+	naps := limit == Forever && start == start.Round(0) //nolint:staticcheck,revive // Equal ignores that reading
+	for strides := time.Duration(1); time.Since(start) < limit && strides <= limit/spinStride+1; strides++ {
 		failure := c.err()
 		for range spinStride {
 			if found, err := poll(); found || err != nil {
@@ -111,12 +117,25 @@ func (c *Channel[T]) spin(ctx context.Context, limit time.Duration, poll func() 
 		if err := ctx.Err(); err != nil {
 			return false, err
 		}
-		// The runtime polls the network only on a processor with nothing to run.
-		if strides%yieldStrides == 0 && int(spinning.Load()) >= runtime.GOMAXPROCS(0) {
-			c.yield()
-		} else {
+		switch {
+		case naps:
+			c.nap(ctx, min(time.Microsecond+time.Since(start)/8, longestNap))
+		case strides%yieldStrides == 0 && int(spinning.Load()) >= runtime.GOMAXPROCS(0):
+			c.yield() // the runtime polls the network only on a processor with nothing to run
+		default:
 			runtime.Gosched()
 		}
 	}
 	return false, nil
+}
+
+// nap lets a bubble's clock advance. It ends early for anything but a completion.
+func (c *Channel[T]) nap(ctx context.Context, length time.Duration) {
+	w := c.enlist(&c.waiters)
+	defer c.delist(&c.waiters, w)
+	select {
+	case <-w.token:
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
 }

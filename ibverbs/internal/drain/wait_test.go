@@ -195,3 +195,40 @@ func TestCancelledChannelWaitStillFindsWork(t *testing.T) {
 	cancel()
 	assert.NoError(t, c.Wait(ctx, 0, func(i int) (bool, error) { return i == 3, nil }))
 }
+
+func TestBusyWaitLetsABubblesClockAdvance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		device, c, start := new(recorder), NewChannel[int](runtime.Gosched), time.Now()
+		q := join(c, 0, device)
+		require.NoError(t, q.Wait(t.Context(), Forever, func(int) (bool, error) { return time.Since(start) >= time.Second, nil }))
+		assert.LessOrEqual(t, time.Since(start), time.Second+longestNap)
+
+		start = time.Now()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		require.ErrorIs(t, q.Await(ctx, Forever, new(Topic), new(sync.Mutex), empty), context.DeadlineExceeded)
+		time.AfterFunc(time.Second, func() { c.Fail(errClosed) })
+		require.ErrorIs(t, c.Wait(t.Context(), Forever, empty), errClosed)
+		assert.Equal(t, time.Minute+time.Second, time.Since(start), "neither is noticed late")
+		assert.Empty(t, device.arms)
+	})
+}
+
+func TestPatrolRunsOnlyWhileAWaiterIsParked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := NewChannel[int](runtime.Gosched)
+		q := join(c, 0, new(recorder))
+		var looks atomic.Int32
+		q.Patrol(func() { looks.Add(1) })
+		for _, wait := range []func(context.Context, time.Duration, Poll[int]) error{q.Wait, c.Wait, q.Wait} {
+			ctx, cancel := context.WithTimeout(t.Context(), 3*PatrolPeriod+PatrolPeriod/2)
+			require.ErrorIs(t, wait(ctx, 0, empty), context.DeadlineExceeded)
+			cancel()
+			time.Sleep(time.Second)
+			assert.EqualValues(t, 3, looks.Swap(0))
+			c.mu.Lock()
+			assert.False(t, c.patrol.running)
+			c.mu.Unlock()
+		}
+	})
+}

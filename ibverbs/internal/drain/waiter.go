@@ -25,6 +25,7 @@ func (c *Channel[T]) enlist(list *[]*waiter[T]) *waiter[T] {
 		w = &waiter[T]{token: make(chan struct{}, 1)}
 	}
 	w.index, *list = len(*list), append(*list, w)
+	c.startPatrol()
 	return w
 }
 
