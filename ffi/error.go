@@ -60,6 +60,21 @@ func CodeError(fn string, code int, errno syscall.Errno) error {
 	return &Error{Func: fn, Errno: positive(errno), Code: code}
 }
 
+// Enum is a generated enum type.
+type Enum interface {
+	~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
+	String() string
+}
+
+// EnumError is [CodeError] for a result that has a name.
+func EnumError[T Enum](fn string, code T, errno syscall.Errno) error {
+	if errno == 0 {
+		return &Error{Func: fn, Errno: syscall.EIO, Code: int(code), detail: code.String()}
+	}
+	errno = positive(errno)
+	return &Error{Func: fn, Errno: errno, Code: int(code), detail: code.String() + ": " + errno.Error()}
+}
+
 // positive mends an errno that was copied from a provider's negative status, as
 // librdmacm's inline functions do.
 func positive(errno syscall.Errno) syscall.Errno {

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
 	"sync"
 )
 
@@ -11,6 +14,7 @@ import (
 // unloaded. It is safe for concurrent use.
 type Library struct {
 	name string
+	cpus []string // nil for any
 
 	mu      sync.Mutex
 	loader  *loader // nil until loaded
@@ -23,6 +27,10 @@ type Library struct {
 // loading it. A soname is searched for as by dlopen(3), and so also matches a
 // library that the process has already loaded from any path.
 func NewLibrary(name string) *Library { return &Library{name: name} }
+
+// NewLibraryFor is [NewLibrary] for bindings that hold only on the given values
+// of GOARCH. On any other CPU the library fails to load.
+func NewLibraryFor(name string, cpus ...string) *Library { return &Library{name: name, cpus: cpus} }
 
 // Load loads the library unless it is loaded already. A failure is an
 // [*UnsupportedError], and the next use tries again.
@@ -50,6 +58,9 @@ func (l *Library) load() error {
 	defer l.mu.Unlock()
 	if l.loader != nil {
 		return nil
+	}
+	if l.cpus != nil && !slices.Contains(l.cpus, runtime.GOARCH) {
+		return fmt.Errorf("its bindings are for %s, not %s", strings.Join(l.cpus, ", "), runtime.GOARCH)
 	}
 	loader, err := systemLoader()
 	if err != nil {

@@ -47,7 +47,7 @@ func TestCommentsSayWhatCHas(t *testing.T) {
 		#define ACME_MASK 0xffffffffffUL
 		struct acme_s { const uint8_t *keys[2 * 2]; volatile unsigned flag : 3; int (*poll)(struct acme_s *s, char name[]); };
 		int acme_open(void);
-		int acme_close(void);`, "[functions.acme_close]\nerrors = 'minus-one'\n[man]\nacme_open = ['acme_close']"))["acme_gen.go"])
+		int acme_close(void);`, "[functions.acme_open]\n[functions.acme_close]\nerrors = 'minus-one'\n[man]\nacme_open = ['acme_close']"))["acme_gen.go"])
 	for _, want := range []string{
 		"// unsigned long ACME_MASK\n", "// const uint8_t *keys[4]\n", "// int (*poll)(struct acme_s *s, char *name)\n",
 		"// Flag returns the bitfield unsigned flag:3, volatile.\n",

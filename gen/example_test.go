@@ -23,6 +23,7 @@ func Example() {
 		library = "libacme.so.1"
 		headers = ["acme.h"]
 		prefixes = ["acme_"]
+		functions.acme_resize.errors = "errno"
 	`))
 	if err != nil {
 		log.Fatal(err)

@@ -2,6 +2,7 @@ package gen_test
 
 import (
 	"bytes"
+	"errors"
 	"go/ast"
 	"go/importer"
 	"go/parser"
@@ -11,7 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -22,8 +23,6 @@ import (
 	"github.com/genverbs/verbs/gen/model"
 	"github.com/genverbs/verbs/headers"
 )
-
-var refusedName = regexp.MustCompile(`(?m)cannot bind ([\w.]+): `)
 
 // seeds returns the small headers that other tests bind.
 func seeds(f *testing.F) (texts []string) {
@@ -40,13 +39,14 @@ func seeds(f *testing.F) (texts []string) {
 // loadWhatItCan excludes what is refused, as a user would.
 func loadWhatItCan(header string) (*model.Model, error) {
 	m, err := load(header, "")
-	if err == nil {
-		return m, nil
+	refused, ok := errors.AsType[*gen.UnboundError](err)
+	if !ok {
+		return m, err
 	}
 	rules, seen := "[exclude]\n", map[string]bool{}
-	for _, match := range refusedName.FindAllStringSubmatch(err.Error(), -1) {
-		if !seen[match[1]] {
-			seen[match[1]], rules = true, rules+`"`+match[1]+`" = "refused"`+"\n"
+	for _, u := range refused.Unbound {
+		if !seen[u.Name] {
+			seen[u.Name], rules = true, rules+strconv.Quote(u.Name)+` = "refused"`+"\n"
 		}
 	}
 	return load(header, rules)

@@ -44,7 +44,7 @@ func TestHeadersGiveTheRightGo(t *testing.T) {
 	}{
 		{"atomic.h", "amd64", map[string]string{"Holder": "4 bytes"}},
 		{"environment.h", "amd64", map[string]string{
-			"Open": "func() (uint64, error)", "Add": "func(a int32, b int32) error",
+			"Open": "func() (uint64, error)", "Add": "func(a int32, b int32) (int32, error)",
 			"Frame": "5 bytes", "Msghdr": "56 bytes", "Iovec": "16 bytes", "Ucred": "12 bytes",
 		}},
 		{"per_cpu.h", "amd64", map[string]string{"Mask": "16 bytes", "Padded": "16 bytes", "Last": "func(m *acme.Mask) uint64"}},

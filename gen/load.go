@@ -21,6 +21,10 @@ import (
 // ErrInternal is what an error matches when the fault is the generator's own.
 var ErrInternal = bug.Err
 
+// UnboundError is the error of [Load] when declarations cannot be bound and no
+// rule excludes them. Its field Unbound lists them all.
+type UnboundError = bind.UnboundError
+
 // Config says what [Load] reads.
 type Config struct {
 	// Release is rdma-core's headers, from [headers.Open] or [headers.Fetch].
@@ -200,6 +204,11 @@ func (l *loader) loadUsed(r *Rules) (all []bind.Used, err error) {
 		if err != nil {
 			return nil, err
 		}
+		for _, cpu := range r.cpus() {
+			if !slices.Contains(other.cpus(), cpu) {
+				return nil, r.file.Error(rules.Key{"uses"}, "uses: the cpus of "+name+" lack "+cpu+", so these rules' cpus must too")
+			}
+		}
 		indirect, err := l.loadUsed(other)
 		if err != nil {
 			return nil, err
@@ -214,7 +223,7 @@ func (l *loader) loadUsed(r *Rules) (all []bind.Used, err error) {
 }
 
 func (l *loader) input(r *Rules, used []bind.Used) (parse.Input, error) {
-	in := parse.Input{Headers: r.file.Headers, Defines: maps.Clone(r.file.Defines), MacroParams: map[string][]string{}}
+	in := parse.Input{CPUs: r.file.CPUs, Headers: r.file.Headers, Defines: maps.Clone(r.file.Defines), MacroParams: map[string][]string{}}
 	in.Callbacks = slices.Sorted(maps.Keys(r.file.Callbacks))
 	for _, name := range slices.Sorted(maps.Keys(r.file.Functions)) {
 		if rule, key := r.file.Functions[name], (rules.Key{"functions", name, "variadic"}); r.file.Has(key) {

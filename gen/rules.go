@@ -82,6 +82,8 @@ func builtinNames(dir string) []string {
 // Package returns the name of the Go package that the rules describe.
 func (r *Rules) Package() string { return r.file.Package }
 
+func (r *Rules) cpus() []string { return (&model.Package{CPUs: r.file.CPUs}).Targets() }
+
 // directories resolves the paths that the file lists under key.
 func (r *Rules) directories(key string, listed []string) (dirs []string, err error) {
 	for _, dir := range listed {
@@ -102,9 +104,9 @@ func (r *Rules) systemDirs() (dirs map[string][]string, err error) {
 		return nil, nil
 	}
 	dirs = map[string][]string{}
-	for _, cpu := range model.CPUs() {
+	for _, cpu := range r.cpus() {
 		if dirs[cpu], err = gcc.IncludeDirs(cpu); err != nil {
-			return nil, r.file.Error(rules.Key{"system_headers"}, "system_headers needs the headers of every CPU: "+err.Error())
+			return nil, r.file.Error(rules.Key{"system_headers"}, "system_headers needs the headers of every CPU: "+err.Error()+`; or name fewer, as in cpus = ["amd64"]`)
 		}
 	}
 	return dirs, nil

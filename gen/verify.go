@@ -20,7 +20,8 @@ const maxMismatches = 20
 
 // Verify checks that every size, alignment, offset, bitfield, constant and prototype
 // that m's packages declare is what gcc computes for cpu, one of [model.CPUs], and
-// returns how many it compared. Config is what m was loaded with.
+// returns how many it compared. It passes over a package that is not for cpu.
+// Config is what m was loaded with.
 //
 // gcc reads the real C library's headers, and a stand-in only where there is no
 // real header. Nothing that it compiles is run. The compiler is the one on PATH
@@ -46,6 +47,9 @@ func Verify(ctx context.Context, config Config, m *model.Model, cpu string) (che
 
 	var mismatches []string
 	for _, p := range m.Packages {
+		if !slices.Contains(p.Targets(), cpu) {
+			continue
+		}
 		r := rulesOf(p, all)
 		standIns, includes, err := config.directories(r)
 		if err != nil {

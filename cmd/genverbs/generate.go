@@ -12,10 +12,13 @@ import (
 var generateCommand = command{name: "generate", help: "write the bindings", setup: func(flags *flag.FlagSet) action {
 	in, out := declareInputs(flags), declareOut(flags)
 	in.declareSaved(flags)
-	verbose := declareVerbose(flags)
+	verbose, strict := declareVerbose(flags), declareStrict(flags)
 	return func(ctx context.Context, _ []string, stdout io.Writer) error {
 		m, notes, err := in.model(ctx)
 		if err != nil {
+			return err
+		}
+		if err := strict.check(m, notes); err != nil {
 			return err
 		}
 		files, err := emit(ctx, m, in.saved != "")
@@ -33,9 +36,13 @@ var generateCommand = command{name: "generate", help: "write the bindings", setu
 var checkCommand = command{name: "check", help: "fail if the written bindings are stale", setup: func(flags *flag.FlagSet) action {
 	in, out := declareInputs(flags), declareOut(flags)
 	in.declareSaved(flags)
+	strict := declareStrict(flags)
 	return func(ctx context.Context, _ []string, stdout io.Writer) error {
-		m, _, err := in.model(ctx)
+		m, notes, err := in.model(ctx)
 		if err != nil {
+			return err
+		}
+		if err := strict.check(m, notes); err != nil {
 			return err
 		}
 		files, err := emit(ctx, m, in.saved != "")

@@ -47,7 +47,7 @@ func TestBadInputGivesOneMessageAndChangesNothing(t *testing.T) {
 		{"no such include directory", nil, "-I gone", `"gone" is not a directory`},
 		{"bad define", nil, "-D 1x", `cannot define "1x"`},
 		{"broken model", file("m.json", "{\n\n]"), "-model m.json", `m.json:3: not a saved model`},
-		{"newer model", file("m.json", `{"format": 3}`), "-model m.json", `format 3 needs a newer genverbs`},
+		{"newer model", file("m.json", `{"format": 4}`), "-model m.json", `format 4 needs a newer genverbs`},
 		{"model with headers", nil, "-model m.json -headers include", `-model cannot go with`},
 		{"output under a file", nil, "-out tiny_gen.go/below", `not a directory`},
 	} {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 
 	"github.com/genverbs/verbs/gen"
 	"github.com/genverbs/verbs/gen/model"
@@ -14,6 +15,7 @@ import (
 
 var verifyCommand = command{name: "verify", help: "check the written bindings' layouts, constants and prototypes against gcc", setup: func(flags *flag.FlagSet) action {
 	in, out := declareInputs(flags), declareOut(flags)
+	strict := declareStrict(flags)
 	var cpus []string
 	flags.Func("cpu", "check for this `GOARCH`, and fail without its compiler; repeatable (default: each whose compiler is installed)", appendTo(&cpus))
 	return func(ctx context.Context, _ []string, stdout io.Writer) error {
@@ -23,6 +25,9 @@ var verifyCommand = command{name: "verify", help: "check the written bindings' l
 		}
 		m, err := load(ctx, config)
 		if err != nil {
+			return err
+		}
+		if err := strict.check(m, nil); err != nil {
 			return err
 		}
 		// gcc judges the model, which says nothing about files made from another.
@@ -39,9 +44,14 @@ var verifyCommand = command{name: "verify", help: "check the written bindings' l
 
 // verify checks m for the given CPUs, or with none for all that it can.
 func verify(ctx context.Context, config gen.Config, m *model.Model, cpus []string, stdout io.Writer) error {
+	unserved := func(cpu string) bool {
+		return !slices.ContainsFunc(m.Packages, func(p *model.Package) bool { return slices.Contains(p.Targets(), cpu) })
+	}
 	optional := len(cpus) == 0
 	if optional {
-		cpus = model.CPUs()
+		cpus = slices.DeleteFunc(model.CPUs(), unserved)
+	} else if i := slices.IndexFunc(cpus, unserved); i >= 0 && slices.Contains(model.CPUs(), cpus[i]) {
+		return fmt.Errorf("there is nothing to check for %s: the rules' cpus leave it out", cpus[i])
 	}
 	var mismatches []error
 	missing := 0

@@ -91,8 +91,8 @@ def main():
         sys.exit(__doc__)
     name, cpu = sys.argv[1:]
     model = json.load(sys.stdin)
-    if model.get("format") not in (1, 2):
-        sys.exit("emit.py reads model formats 1 and 2 only")
+    if model.get("format") not in (1, 2, 3):
+        sys.exit("emit.py reads model formats 1 to 3 only")
     packages = {p["name"]: p for p in model["packages"]}
     if name not in packages:
         sys.exit(f"the model has no package {name}, only {', '.join(packages)}")

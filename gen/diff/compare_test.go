@@ -15,7 +15,7 @@ import (
 	"github.com/genverbs/verbs/headers"
 )
 
-const rules = "format = 1\npackage = 'p'\nlibrary = 'libp.so.1'\nheaders = ['p.h']\nprefixes = ['p_']\n"
+const rules = "format = 1\npackage = 'p'\nlibrary = 'libp.so.1'\nheaders = ['p.h']\nprefixes = ['p_']\ndefault_errors = 'errno'\n"
 
 // load takes a header, and after any "---" more rules.
 func load(t *testing.T, source string) *model.Model {

@@ -35,9 +35,9 @@ func sameSize(a, b *model.Record) bool {
 
 // field is for a plain Go field whose bytes C has not moved.
 func (k keeper) field(old, new *model.Record, f *model.Field) string {
-	t, bits := cmp.Or(f.As, f.Type), f.BitOffset[model.CPUs()[0]]
+	t, bits := cmp.Or(f.As, f.Type), f.BitOffset[k.old.Targets()[0]]
 	unfit := func(cpu string) bool { return f.BitOffset[cpu] != bits || new.Size[cpu] < old.Size[cpu] }
-	if !k.canName(t) || slices.ContainsFunc(model.CPUs(), unfit) {
+	if !k.canName(t) || slices.ContainsFunc(k.old.Targets(), unfit) {
 		return ""
 	}
 	return fmt.Sprintf("%q = { offset = %d, type = %q }", old.GoName+"."+f.GoName, bits/8, t)

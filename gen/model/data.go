@@ -6,8 +6,11 @@ type Record struct {
 	// tag has its typedef's name or its member path, as in "ibv_send_wr.wr".
 	Name string `json:"name"`
 	// CName is how C spells the type, or "" when it has no spelling.
-	CName  string `json:"c_name,omitempty"`
-	GoName string `json:"go_name"`
+	CName string `json:"c_name,omitempty"`
+	// Typedef is the bound headers' name for a type that has a tag, or failing
+	// that their name for a pointer to it.
+	Typedef string `json:"typedef,omitempty"`
+	GoName  string `json:"go_name"`
 	// Package is the import path of the package that declares the Go type,
 	// when that is another one.
 	Package  string `json:"package,omitempty"`
@@ -55,10 +58,11 @@ type Field struct {
 
 // Enum is a named integer type. Its members are the constants that name it.
 type Enum struct {
-	// Name, CName, GoName and Package are as in [Record]. An enum that a rule
+	// Name, CName, Typedef, GoName and Package are as in [Record]. An enum that a rule
 	// made has no CName.
 	Name     string `json:"name"`
 	CName    string `json:"c_name,omitempty"`
+	Typedef  string `json:"typedef,omitempty"`
 	GoName   string `json:"go_name"`
 	Package  string `json:"package,omitempty"`
 	Doc      string `json:"doc,omitempty"`

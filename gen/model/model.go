@@ -7,14 +7,14 @@ const (
 	// Format is the first version of the JSON form, and the oldest that [ReadJSON] takes.
 	Format = 1
 	// LatestFormat is the version that [Model.WriteJSON] produces.
-	LatestFormat = 2
+	LatestFormat = 3
 )
 
 // CPUs returns the GOARCH names of the Linux targets that a model has layouts
 // for. All are 64-bit and little-endian.
 func CPUs() []string { return []string{"amd64", "arm64", "ppc64le", "riscv64"} }
 
-// PerCPU holds one number for each of [CPUs].
+// PerCPU holds one number for each of [Package.Targets].
 type PerCPU map[string]int64
 
 // Model is a set of packages made from one release's headers.
@@ -48,6 +48,8 @@ type Package struct {
 	Headers []string `json:"headers"`
 	// Defines were in force when the headers were read.
 	Defines map[string]string `json:"defines,omitempty"`
+	// CPUs, if set, are the only ones of [CPUs] that the package is for.
+	CPUs []string `json:"cpus,omitempty"`
 
 	Records   []*Record   `json:"records"`
 	Enums     []*Enum     `json:"enums"`
@@ -81,6 +83,14 @@ type Unbound struct {
 // Package returns the package with the given name, or nil.
 func (m *Model) Package(name string) *Package {
 	return find(m.Packages, func(p *Package) bool { return p.Name == name })
+}
+
+// Targets returns the CPUs that p has layouts for.
+func (p *Package) Targets() []string {
+	if len(p.CPUs) == 0 {
+		return CPUs()
+	}
+	return p.CPUs
 }
 
 // Record returns the struct or union with the given Name, or nil.

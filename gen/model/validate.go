@@ -34,7 +34,7 @@ func (m *Model) Validate() error {
 		if p == nil {
 			return errors.New("a package is null")
 		}
-		v := validator{records: map[string]*Record{}, enums: map[string]bool{}, goNames: map[string]string{}}
+		v := validator{cpus: p.Targets(), records: map[string]*Record{}, enums: map[string]bool{}, goNames: map[string]string{}}
 		v.check(p)
 		if v.err != nil {
 			return fmt.Errorf("package %q: %w", p.Name, v.err)
@@ -50,6 +50,7 @@ func (m *Model) Validate() error {
 type validator struct {
 	err     error
 	subject string
+	cpus    []string
 	records map[string]*Record
 	enums   map[string]bool
 	goNames map[string]string
@@ -69,6 +70,9 @@ func (v *validator) check(p *Package) {
 	v.need(fs.ValidPath(p.Dir) && !strings.ContainsAny(p.Dir, `\:`), "directory is not below the output directory:", p.Dir)
 	v.need(fileStem.MatchString(p.File), "bad file name", p.File)
 	v.importPath(p.ImportPath)
+	for i, cpu := range p.CPUs {
+		v.need(slices.Contains(CPUs(), cpu) && !slices.Contains(p.CPUs[:i], cpu), "unknown or repeated CPU", cpu)
+	}
 	for _, h := range p.Headers {
 		v.need(headerName.MatchString(h) && fs.ValidPath(h), "bad header name", h)
 	}
@@ -132,7 +136,7 @@ func (v *validator) declaration(name, cName, goName, importPath string) {
 }
 
 func (v *validator) perCPU(numbers PerCPU, least int64, what string) {
-	for _, cpu := range CPUs() {
+	for _, cpu := range v.cpus {
 		n, ok := numbers[cpu]
 		v.need(ok && n >= least, "no valid "+what+" for", cpu)
 	}
@@ -162,7 +166,7 @@ func (v *validator) constant(c *Constant) {
 	if v.types(c.Type); v.err != nil || c.Type.Kind == KindArray {
 		return
 	}
-	for _, cpu := range CPUs() {
+	for _, cpu := range v.cpus {
 		v.integer(c.On(cpu))
 	}
 }

@@ -78,7 +78,7 @@ func TestReleases(t *testing.T) {
 		d.Env = append(d.Env, "LD_LIBRARY_PATH="+filepath.Join(d.Path, "lib"))
 		// Hops 0, 2 and 3 count: 1024 + 256 + 128 - 3*7.
 		assert.Equal(t, `disabled: true 3000
-tuned: <nil> IBV_LANE_BURST 1 1024 -7 1387
+tuned: 0 <nil> IBV_LANE_BURST 1 1024 -7 1387
 drained: false true 1
 drained: true false 0
 `, d.Run("./program"))

@@ -18,6 +18,20 @@ type Used struct {
 	Rules   *rules.File
 }
 
+// UnboundError lists the declarations that cannot be bound and that no rule excludes.
+type UnboundError struct {
+	Unbound []*model.Unbound
+	rules   string
+}
+
+func (e *UnboundError) Error() string {
+	var text strings.Builder
+	for _, u := range e.Unbound {
+		fmt.Fprintf(&text, "%s: cannot bind %s: %s\n", u.Position, u.Name, u.Reason)
+	}
+	return text.String() + "To go on without a name, list it with a reason under [exclude] in " + e.rules
+}
+
 type binder struct {
 	pkg      *model.Package
 	rules    *rules.File
@@ -30,7 +44,11 @@ type binder struct {
 	functions map[string]*model.Function
 	// unshared holds each "record.member" that the headers have and the used package lacks.
 	unshared map[string]bool
-	err      error
+	// tags maps a type's Typedef to its Name, and typedefs the other way.
+	tags, typedefs map[string]string
+	// inherited maps a function and a key of its rule to the pattern that gave it.
+	inherited map[[2]string]string
+	err       error
 }
 
 // Bind completes p, which the parser made. A rule that contradicts the headers
@@ -42,7 +60,7 @@ func Bind(p *model.Package, r *rules.File, used []Used) error {
 	b := &binder{
 		pkg: p, rules: r, used: used, userData: slices.Clone(r.UserData),
 		records: map[string]*model.Record{}, enums: map[string]*model.Enum{}, functions: map[string]*model.Function{},
-		unshared: map[string]bool{},
+		unshared: map[string]bool{}, tags: map[string]string{}, typedefs: map[string]string{}, inherited: map[[2]string]string{},
 	}
 	var words []string
 	for _, u := range used {
@@ -51,7 +69,7 @@ func Bind(p *model.Package, r *rules.File, used []Used) error {
 	b.namer = newNamer(r.Prefixes, append(words, r.Words...))
 
 	for _, stage := range []func(){
-		b.share, b.exclude, b.checkMembers, b.bindEnums, b.bindRecords, b.bindFunctions, b.bindVariables, b.bindCallbacks, b.assignNames, b.keepNames,
+		b.share, b.indexTypedefs, b.exclude, b.checkMembers, b.bindEnums, b.bindRecords, b.bindFunctions, b.bindVariables, b.bindCallbacks, b.assignNames, b.keepNames,
 	} {
 		if stage(); b.err != nil {
 			return b.err
@@ -62,7 +80,7 @@ func Bind(p *model.Package, r *rules.File, used []Used) error {
 
 func (b *binder) fail(key rules.Key, problem string) {
 	if b.err == nil {
-		b.err = b.rules.Error(key, key[1]+": "+problem)
+		b.err = b.rules.Error(b.origin(key), key[1]+": "+problem)
 	}
 }
 
@@ -70,7 +88,7 @@ func (b *binder) review(note string) { b.pkg.Review = append(b.pkg.Review, note)
 
 // lacks notes a rule for something that these headers do not have.
 func (b *binder) lacks(key rules.Key, what string) {
-	b.review(fmt.Sprintf("%s: these headers have no %s", b.rules.At(key), what))
+	b.review(fmt.Sprintf("%s: these headers have no %s", b.rules.At(b.origin(key)), what))
 }
 
 // isOwn reports whether a declaration is public and in one of the bound headers.
@@ -92,16 +110,16 @@ func (b *binder) exclude() {
 		}
 		return ""
 	}
-	var refused []string
+	var refused []*model.Unbound
 	for _, u := range b.pkg.Unbound {
 		if why := reason(u.Name); why != "" {
 			u.Reason = why
 		} else if !u.Annotation {
-			refused = append(refused, fmt.Sprintf("%s: cannot bind %s: %s", u.Position, u.Name, u.Reason))
+			refused = append(refused, u)
 		}
 	}
 	if len(refused) > 0 {
-		b.err = fmt.Errorf("%s\nTo go on without a name, list it with a reason under [exclude] in %s", strings.Join(refused, "\n"), b.rules.At(nil))
+		b.err = &UnboundError{Unbound: refused, rules: b.rules.At(nil)}
 		return
 	}
 	leaveOut := func(name, position string) bool {

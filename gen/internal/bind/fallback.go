@@ -53,7 +53,7 @@ func (b *binder) assignFallback(f *model.Function, rule rules.Fallback) {
 	for _, text := range sortedKeys(rule.ElementSizes) {
 		since, _ := strconv.ParseInt(text, 10, 64) // the rules were checked
 		size := model.ElementSize{Since: since, Bytes: rule.ElementSizes[text]}
-		if slices.ContainsFunc(model.CPUs(), func(cpu string) bool { return size.Bytes > element.Size[cpu] }) {
+		if slices.ContainsFunc(b.pkg.Targets(), func(cpu string) bool { return size.Bytes > element.Size[cpu] }) {
 			b.fail(key, fmt.Sprintf("%s has fewer than %d bytes", element.Name, size.Bytes))
 		}
 		f.Fallback.Sizes = append(f.Fallback.Sizes, size)

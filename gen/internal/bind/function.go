@@ -20,6 +20,7 @@ func (b *binder) bindFunctions() {
 			}
 		}
 	}
+	patterns, matched := b.rules.Patterns(), map[string]bool{}
 	for _, f := range b.pkg.Functions {
 		if b.functions[f.Name] != f {
 			for _, p := range f.Params {
@@ -30,14 +31,20 @@ func (b *binder) bindFunctions() {
 			continue
 		}
 		rule, ruled := b.rules.Functions[f.Name]
+		for _, pattern := range patterns {
+			if rules.MatchFunction(pattern, f.Name) {
+				b.inherit(&rule, f, pattern)
+				matched[pattern], ruled = true, ruled || f.Result.Kind == model.KindVoid
+			}
+		}
 		f.Doc, f.Note, f.Direct, f.Version = rule.Doc, rule.Note, rule.Direct, rule.Version
 		f.Man = pages[f.Symbol()]
 		b.assignRoles(f, rule)
 		b.assignTypes(f, rule)
-		b.assignConvention(f, rule)
+		stated := b.assignConvention(f, rule)
 		b.assignMinLengths(f, rule)
 		b.assignFallback(f, rule.Fallback)
-		if !ruled {
+		if !ruled && !stated {
 			b.review(fmt.Sprintf("%s: %s has no rule; bound with errors = %q", f.Position, f.Name, f.Errors))
 		}
 		if key := functionKey(f, "variadic"); b.rules.Has(key) && f.Variadic == nil {
@@ -55,7 +62,7 @@ func (b *binder) bindFunctions() {
 		}
 	}
 	for _, name := range sortedKeys(b.rules.Functions) {
-		if b.functions[name] == nil {
+		if b.functions[name] == nil && !matched[name] {
 			b.lacks(rules.Key{"functions", name}, "function "+name)
 		}
 	}
@@ -189,29 +196,4 @@ func (b *binder) shownAs(key rules.Key, name string, t *model.Type, wanted strin
 		}
 	}
 	return b.naturalType(name, t)
-}
-
-func (b *binder) assignConvention(f *model.Function, rule rules.Function) {
-	isPointer, isStatus := f.Result.Kind == model.KindPointer, f.Result.Kind == model.KindInt && f.Result.Signed
-	// A size_t can carry -1 too.
-	isStatus = isStatus || rule.Errors == model.ConventionValue && f.Result.Kind == model.KindInt && f.Result.Size == 8
-	f.Errors = rule.Errors
-	switch {
-	case f.Errors != "":
-	case isArithmetic(f):
-		f.Errors = model.ConventionNone
-	case isPointer && !f.ResultString && f.ResultAs == nil:
-		f.Errors = model.ConventionNull
-	case isStatus && f.Result.Size == 4 && f.ResultAs == nil:
-		f.Errors = cmp.Or(b.rules.DefaultErrors, model.ConventionErrno)
-	default:
-		f.Errors = model.ConventionNone
-	}
-	forPointers := f.Errors == model.ConventionNull || f.Errors == model.ConventionNullUnsupported
-	if f.Errors != model.ConventionNone && (forPointers && !isPointer || !forPointers && !isStatus) {
-		b.fail(functionKey(f, "errors"), fmt.Sprintf("the convention %q does not suit a result of type %s", f.Errors, f.Result))
-	}
-	if f.Direct && slices.Contains([]model.Convention{model.ConventionNull, model.ConventionMinusOne, model.ConventionValue}, f.Errors) {
-		b.fail(functionKey(f, "direct"), fmt.Sprintf("a direct call does not report errno, which the convention %q needs", f.Errors))
-	}
 }

@@ -93,7 +93,7 @@ func (b *binder) keepConstant(key rules.Key, rule rules.Keep) {
 		return
 	}
 	t := b.keptType(key, rule.Type)
-	if t != nil && (t.Kind != model.KindEnum || !fits(c, t)) {
+	if t != nil && (t.Kind != model.KindEnum || !b.fits(c, t)) {
 		b.fail(key, fmt.Sprintf("%s is not an enum that can hold %s", t, c.Value))
 	} else if t != nil {
 		c.Enum = t.Name
@@ -112,7 +112,7 @@ func (b *binder) keepField(key rules.Key, rule rules.Keep) {
 		return
 	}
 	kept := &model.Field{Name: goName, GoName: goName, Type: t, BitOffset: model.PerCPU{}}
-	for _, cpu := range model.CPUs() {
+	for _, cpu := range b.pkg.Targets() {
 		kept.BitOffset[cpu] = 8 * rule.Offset
 	}
 	if problem := b.unfitToKeep(r, kept); problem != "" {
@@ -136,14 +136,14 @@ func (b *binder) keepField(key rules.Key, rule rules.Keep) {
 func (b *binder) canRetype(f, kept *model.Field) bool {
 	return !f.InUnion && f.Bits == 0 && f.Type.IsInteger() && kept.Type.IsInteger() && f.Type.Size == kept.Type.Size &&
 		f.Type.BigEndian == kept.Type.BigEndian &&
-		!slices.ContainsFunc(model.CPUs(), func(cpu string) bool { return f.BitOffset[cpu] != kept.BitOffset[cpu] })
+		!slices.ContainsFunc(b.pkg.Targets(), func(cpu string) bool { return f.BitOffset[cpu] != kept.BitOffset[cpu] })
 }
 
 func (b *binder) unfitToKeep(r *model.Record, kept *model.Field) (problem string) {
 	if b.holdsPointer(kept.Type) {
 		return "a field that holds a pointer cannot be kept"
 	}
-	for _, cpu := range model.CPUs() {
+	for _, cpu := range b.pkg.Targets() {
 		target := fold.Target{CPU: cpu, Records: b.records}
 		offset, size, align := kept.BitOffset[cpu]/8, target.Size(kept.Type), target.Align(kept.Type)
 		if offset < 0 || offset > r.Size[cpu] || size == 0 || offset+size > r.Size[cpu] || offset%align != 0 || align > r.Align[cpu] {

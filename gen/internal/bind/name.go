@@ -107,8 +107,10 @@ func (b *binder) assignNames() {
 			unruled = append(unruled, f)
 		}
 	}
+	preferred := b.typedefNames()
 	b.nameTypes(func(goName, name, position string) string {
-		if ruled := b.rules.Types[name].Name; ruled != "" {
+		goName = cmp.Or(preferred[name], goName)
+		if ruled := b.rules.Types[b.typeKey(name)[1]].Name; ruled != "" {
 			goName = ruled
 		} else if b.functions[taken[goName]] != nil {
 			goName += "Type"

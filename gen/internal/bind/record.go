@@ -12,10 +12,11 @@ const goMaxAlign = 8
 
 func (b *binder) bindRecords() {
 	for _, r := range b.pkg.Records {
-		rule, ruled := b.rules.Types[r.Name]
+		table := b.typeKey(r.Name)
+		rule, ruled := b.rules.Types[table[1]]
 		if r.Package != "" {
 			if ruled {
-				b.fail(rules.Key{"types", r.Name}, "the type belongs to "+r.Package+", so its rule does too")
+				b.fail(table, "the type belongs to "+r.Package+", so its rule does too")
 			}
 			continue
 		}
@@ -26,16 +27,16 @@ func (b *binder) bindRecords() {
 			}
 		}
 		for _, name := range sortedKeys(rule.Fields) {
-			key := rules.Key{"types", r.Name, "fields", name}
+			key := append(table, "fields", name)
 			if f := b.field(r, key, name); f != nil {
 				b.retypeField(f, key, rule.Fields[name])
 			}
 		}
 		for _, name := range sortedKeys(rule.Slices) {
-			b.pairFields(r, rules.Key{"types", r.Name, "slices", name}, name, rule.Slices[name])
+			b.pairFields(r, append(table, "slices", name), name, rule.Slices[name])
 		}
-		if align := r.Align[model.CPUs()[0]]; align > goMaxAlign {
-			b.review(fmt.Sprintf("%s: %s is aligned to %d bytes, and Go aligns to at most %d", r.Position, r.Name, align, goMaxAlign))
+		if align := r.Align[b.pkg.Targets()[0]]; align > goMaxAlign && !ruled {
+			b.review(fmt.Sprintf("%s: %s is aligned to %d bytes, and Go aligns to at most %d; a table for the type accepts that", r.Position, r.Name, align, goMaxAlign))
 		}
 	}
 }
@@ -52,6 +53,9 @@ func (b *binder) retypeField(f *model.Field, key rules.Key, wanted string) {
 	as, ok := b.retype(f.Type, key, wanted)
 	if !ok {
 		return
+	}
+	if as != nil && as.BigEndian && f.Bits != 0 {
+		b.fail(key, f.Name+" is a bitfield, which has no byte order")
 	}
 	if as != nil && as.IsInteger() && as.Size != f.Type.Size {
 		b.review(fmt.Sprintf("%s: %s has %d bits and %s has %d, so the member keeps C's type",

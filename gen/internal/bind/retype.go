@@ -38,8 +38,11 @@ func (b *binder) retype(t *model.Type, key rules.Key, wanted string) (as *model.
 	case "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64":
 		as = b.keptType(key, wanted)
 		ok = t.IsInteger() && t.Kind != model.KindBool && !t.BigEndian && t.Size == as.Size
+	case "be16", "be32", "be64":
+		as = b.keptType(key, wanted)
+		ok = t.Kind == model.KindInt && t.Size == as.Size
 	default:
-		e := b.enum(wanted)
+		e := b.enum(b.tagOf(wanted))
 		if e == nil {
 			b.lacks(key, fmt.Sprintf("enum %q", wanted))
 			return nil, false

@@ -3,7 +3,6 @@ package bind
 import (
 	"cmp"
 	"go/token"
-	"maps"
 	"slices"
 
 	"github.com/genverbs/verbs/gen/internal/rules"
@@ -52,7 +51,7 @@ func (b *binder) share() {
 		b.records[r.Name] = b.pkg.Records[i]
 	}
 	for i, c := range b.pkg.Constants {
-		if shared := constants[c.Name]; shared != nil && shared.Value == c.Value {
+		if shared := constants[c.Name]; shared != nil && shared.On(b.pkg.Targets()[0]) == c.Value {
 			b.pkg.Constants[i] = shared
 			b.enum(shared.Enum)
 		}
@@ -67,13 +66,16 @@ func (b *binder) checkShared(own, shared *model.Record) {
 	if !isDefined(own) {
 		return
 	}
-	agrees := maps.Equal(own.Size, shared.Size)
+	same := func(x, y model.PerCPU) bool {
+		return !slices.ContainsFunc(b.pkg.Targets(), func(cpu string) bool { return x[cpu] != y[cpu] })
+	}
+	agrees := same(own.Size, shared.Size)
 	for _, f := range own.Fields {
 		other := shared.Field(f.Name)
 		if other == nil {
 			b.unshared[own.Name+"."+f.Name] = true
 		}
-		agrees = agrees && (other == nil || maps.Equal(f.BitOffset, other.BitOffset))
+		agrees = agrees && (other == nil || same(f.BitOffset, other.BitOffset))
 	}
 	if !agrees {
 		b.fail(rules.Key{"uses", own.Name}, "its layout here is not the one in "+shared.Package)

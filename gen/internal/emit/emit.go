@@ -98,7 +98,7 @@ func newGenerator(p *model.Package, release string) *generator {
 		imports: map[string]string{}, globals: reservedNames(),
 		layouts: map[string]*layout{}, traits: map[string]traits{},
 	}
-	for _, cpu := range model.CPUs() {
+	for _, cpu := range p.Targets() {
 		g.targets = append(g.targets, fold.Target{CPU: cpu, Records: g.records})
 	}
 	for _, r := range p.Records {

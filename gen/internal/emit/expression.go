@@ -223,7 +223,8 @@ func (g *generator) measure(e *model.Expr) value {
 		return v
 	}
 	if e.Op == model.OpOffsetof {
-		if m := g.layoutOf(g.records[e.Of.Name]).members[e.Name]; !m.stored && token.IsExported(m.GoName) {
+		r := g.records[e.Of.Name]
+		if m := g.layoutOf(r).members[e.Name]; !m.stored && token.IsExported(m.GoName) && !g.isHidden(r, m) {
 			v.code = code("unsafe.Offsetof(${}.$)", g.typ(e.Of), jen.Id(m.GoName))
 			return v
 		}

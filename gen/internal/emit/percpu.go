@@ -9,7 +9,6 @@ import (
 	"github.com/dave/jennifer/jen"
 
 	"github.com/genverbs/verbs/gen/internal/fold"
-	"github.com/genverbs/verbs/gen/model"
 )
 
 // Besides one for each CPU, a package has these files.
@@ -20,7 +19,7 @@ const (
 
 func suffix(part string) string { return "_gen_" + part + ".go" }
 
-// numbers holds one integer for each of [model.CPUs].
+// numbers holds one integer for each of [model.Package.Targets].
 type numbers []*big.Int
 
 func (n numbers) uniform() bool {
@@ -96,7 +95,7 @@ func (g *generator) number(hint string, n numbers) jen.Code {
 // cpuFiles returns the files that depend on the CPU, by suffix.
 func (g *generator) cpuFiles() map[string]*jen.File {
 	files := map[string]*jen.File{}
-	supported := strings.Join(model.CPUs(), " || ")
+	supported := strings.Join(g.pkg.Targets(), " || ")
 	shared, own := g.assertions()
 	write := func(part, constraint string, declarations []jen.Code) {
 		if len(declarations) > 0 {
@@ -105,7 +104,7 @@ func (g *generator) cpuFiles() map[string]*jen.File {
 		}
 	}
 	write(layoutPart, supported, shared)
-	for i, cpu := range model.CPUs() {
+	for i, cpu := range g.pkg.Targets() {
 		var declarations []jen.Code
 		if g.perCPU.declarations != nil {
 			declarations = g.perCPU.declarations[i]

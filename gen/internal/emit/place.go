@@ -66,7 +66,7 @@ func (b *body) deref(p value) place {
 func (b *body) member(base place, name string) place {
 	r := b.records[base.c.Name]
 	m := b.layoutOf(r).members[name]
-	if base.code == nil || r.Package != "" && !token.IsExported(m.GoName) || m.isFlexible() {
+	if base.code == nil || b.isHidden(r, m) || m.isFlexible() {
 		return b.rawMember(base, m)
 	}
 	selector := func(name string) jen.Code {
@@ -96,6 +96,12 @@ func (b *body) member(base place, name string) place {
 	p := b.rawMember(base, m)
 	p.getter, p.setter = selector(m.GoName), selector(m.setter)
 	return p
+}
+
+// isHidden reports whether the package cannot count on a Go name for m. A package
+// that is for more CPUs may have made a method of what would be a field here.
+func (g *generator) isHidden(r *model.Record, m *member) bool {
+	return r.Package != "" && (!token.IsExported(m.GoName) || len(r.Size) != len(g.targets))
 }
 
 // rawMember reaches m by its offset.

@@ -88,7 +88,15 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
 
 func (g *generator) library(soname string) jen.Code {
 	return g.once([2]string{soname}, "lib_"+notInName.ReplaceAllString(soname, "_"), func(name string) {
-		g.private.libraries = append(g.private.libraries, code("$ = ffi.NewLibrary($)", jen.Id(name), jen.Lit(soname)))
+		library := code("$ = ffi.NewLibrary($)", jen.Id(name), jen.Lit(soname))
+		if len(g.pkg.CPUs) > 0 {
+			args := []jen.Code{jen.Lit(soname)}
+			for _, cpu := range g.pkg.CPUs {
+				args = append(args, jen.Lit(cpu))
+			}
+			library = code("$ = ffi.NewLibraryFor($)", jen.Id(name), jen.List(args...))
+		}
+		g.private.libraries = append(g.private.libraries, library)
 	})
 }
 

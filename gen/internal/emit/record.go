@@ -50,7 +50,7 @@ func (g *generator) recordType(r *model.Record) jen.Code {
 	if r.Libc {
 		intro += " The headers do not define it: it has the size of the C library's type, and no members."
 	}
-	if r.Align[model.CPUs()[0]] > maxAlign {
+	if r.Align[g.targets[0].CPU] > maxAlign {
 		warning = "C aligns it more strictly than Go can. Where that matters, put it in memory that you align yourself."
 	}
 	return documented(code("type $ struct {$\n}", jen.Id(r.GoName), lines(fields...)), intro, warning)

@@ -27,7 +27,7 @@ func (b *body) mainResult() (name string, typ, zero jen.Code) {
 	case model.ConventionPoll:
 		return "found", jen.Bool(), jen.False()
 	case model.ConventionValue, model.ConventionCount, model.ConventionCountOrCode:
-		shown = cmp.Or(f.ResultAs, intType)
+		shown = countType(f)
 	}
 	switch {
 	case f.Result.Kind == model.KindVoid:
@@ -39,6 +39,17 @@ func (b *body) mainResult() (name string, typ, zero jen.Code) {
 	}
 	return "result", b.typ(shown), b.zero(shown)
 }
+
+// statusEnum returns the enum that names f's results, or nil.
+func statusEnum(f *model.Function) *model.Type {
+	if t := cmp.Or(f.ResultAs, f.Result); t.Kind == model.KindEnum {
+		return t
+	}
+	return nil
+}
+
+// countType is that of a result that is not a failure.
+func countType(f *model.Function) *model.Type { return cmp.Or(f.ResultAs, statusEnum(f), intType) }
 
 // declareResults puts the C result first, then the outs, then the error.
 func (b *body) declareResults(s *signature) {
@@ -122,7 +133,7 @@ func (b *body) interpret(v value, errno jen.Code, succeed func(main jen.Code)) {
 	}
 
 	signed := f.Result
-	if !signed.Signed {
+	if !signed.Signed && c != model.ConventionCode {
 		signed = integerType(signed.Size, true)
 		v = b.convert(v, signed)
 	}
@@ -135,6 +146,9 @@ func (b *body) interpret(v value, errno jen.Code, succeed func(main jen.Code)) {
 	status := b.as(v, intType).code
 	byStatus, byErrno, byCode := failing("ffi.StatusError($, $, $)", name, status, errno),
 		failing("ffi.ErrnoError($, $)", name, errno), failing("ffi.CodeError($, $, $)", name, status, errno)
+	if enum := statusEnum(f); enum != nil {
+		byCode = failing("ffi.EnumError($, $, $)", name, b.typed(v, enumType(b.enums[enum.Name])).code, errno)
+	}
 	fail := map[model.Convention]func(){
 		model.ConventionErrno: byStatus, model.ConventionCount: byStatus, model.ConventionPoll: byStatus,
 		model.ConventionMinusOne: byErrno, model.ConventionValue: byErrno,
@@ -150,7 +164,7 @@ func (b *body) interpret(v value, errno jen.Code, succeed func(main jen.Code)) {
 		otherwise(fail)
 	case slices.Contains([]model.Convention{model.ConventionValue, model.ConventionCount, model.ConventionCountOrCode}, c):
 		when(is("<", 0), fail)
-		otherwise(func() { succeed(b.as(v, cmp.Or(f.ResultAs, intType)).code) })
+		otherwise(func() { succeed(b.as(v, countType(f)).code) })
 	default:
 		when(is("!=", 0), fail)
 		otherwise(func() { succeed(nil) })

@@ -1,7 +1,10 @@
 package parse
 
 import (
+	"cmp"
 	"slices"
+
+	"modernc.org/cc/v4"
 
 	"github.com/genverbs/verbs/gen/model"
 )
@@ -23,6 +26,34 @@ func (u *unit) collect() {
 		}
 	}
 	u.collectEnums(enums)
+	u.noteTypedefs()
+}
+
+// noteTypedefs gives each type that has a tag the first name that the bound headers
+// have for it, or failing that for a pointer to it.
+func (u *unit) noteTypedefs() {
+	for _, throughPointer := range []bool{false, true} {
+		for _, d := range u.typedefOrder {
+			t := d.Type()
+			if p, ok := t.(*cc.PointerType); ok && throughPointer {
+				t = p.Elem()
+			}
+			if !u.isBound(d) || isPrivate(d.Name()) {
+				continue
+			}
+			switch t := t.(type) {
+			case *cc.EnumType:
+				if members := t.Enumerators(); tag(t) != "" && len(members) > 0 && u.enums[members[0]] != nil {
+					e := u.enums[members[0]]
+					e.Typedef = cmp.Or(e.Typedef, d.Name())
+				}
+			case aggregate:
+				if r := u.records[u.macros.renamed(tag(t))]; r != nil {
+					r.Typedef = cmp.Or(r.Typedef, d.Name())
+				}
+			}
+		}
+	}
 }
 
 // reached names the records and enums that roots and p's other declarations lead to.

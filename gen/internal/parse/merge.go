@@ -13,6 +13,7 @@ import (
 // layouts, array lengths and constants may differ. Any other difference leaves
 // that declaration unbound.
 type merger struct {
+	targets
 	in    Input
 	all   []*extraction
 	out   *model.Package
@@ -22,19 +23,19 @@ type merger struct {
 }
 
 func merge(in Input, all []*extraction) *model.Package {
-	m := &merger{in: in, all: all, out: &model.Package{Review: all[0].Review}, noted: map[string]bool{}, opaque: map[string]bool{}}
+	m := &merger{targets: in.targets(), in: in, all: all, out: &model.Package{CPUs: in.CPUs, Review: all[0].Review}, noted: map[string]bool{}, opaque: map[string]bool{}}
 	m.mergeUnbound()
 	m.out.Records = mergeLists(m, func(p *model.Package) []*model.Record { return p.Records },
 		func(r *model.Record) (string, string) { return r.Name, r.Position }, m.mergeRecords)
 	m.out.Enums = mergeLists(m, func(p *model.Package) []*model.Enum { return p.Enums },
 		func(e *model.Enum) (string, string) { return e.Name, e.Position }, mergeEnums)
 	m.out.Constants = mergeLists(m, func(p *model.Package) []*model.Constant { return p.Constants },
-		func(c *model.Constant) (string, string) { return c.Name, c.Position }, mergeConstants)
+		func(c *model.Constant) (string, string) { return c.Name, c.Position }, m.mergeConstants)
 	m.out.Variables = mergeLists(m, func(p *model.Package) []*model.Variable { return p.Variables },
-		func(v *model.Variable) (string, string) { return v.Name, v.Position }, mergeVariables)
+		func(v *model.Variable) (string, string) { return v.Name, v.Position }, m.mergeVariables)
 	identify := func(f *model.Function) (string, string) { return f.Name, f.Position }
-	m.out.Functions = mergeLists(m, func(p *model.Package) []*model.Function { return p.Functions }, identify, mergeFunctions)
-	m.out.Callbacks = mergeLists(m, func(p *model.Package) []*model.Function { return p.Callbacks }, identify, mergeFunctions)
+	m.out.Functions = mergeLists(m, func(p *model.Package) []*model.Function { return p.Functions }, identify, m.mergeFunctions)
+	m.out.Callbacks = mergeLists(m, func(p *model.Package) []*model.Function { return p.Callbacks }, identify, m.mergeFunctions)
 	m.dropDependents()
 	m.prune()
 	return m.out
@@ -66,7 +67,7 @@ func (m *merger) mergeUnbound() {
 	}
 	for _, u := range m.out.Unbound {
 		if u.Function = nil; len(prototypes[u.Name]) == len(m.all) {
-			u.Function = mergeFunctions(prototypes[u.Name])
+			u.Function = m.mergeFunctions(prototypes[u.Name])
 		}
 	}
 }
@@ -115,7 +116,7 @@ func (m *merger) mergeRecords(all []*model.Record) *model.Record {
 		maps.Copy(r.Align, each.Align)
 	}
 	var ok bool
-	if r.Fields, ok = mergeEach(pick(all, func(r *model.Record) []*model.Field { return r.Fields }), mergeFields); !ok {
+	if r.Fields, ok = mergeEach(pick(all, func(r *model.Record) []*model.Field { return r.Fields }), m.mergeFields); !ok {
 		m.opaque[r.Name] = true
 		m.leaveOut(r.Name, r.Position, differs)
 	}

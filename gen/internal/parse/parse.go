@@ -26,6 +26,8 @@ type Input struct {
 	Sources []fs.FS
 	// SystemDirs holds the directories that each CPU searches after those.
 	SystemDirs map[string][]string
+	// CPUs, if set, are the only ones of [model.CPUs] to read the headers for.
+	CPUs []string
 	// Headers are included in order, and what they declare is bound.
 	Headers []string
 	Defines map[string]string
@@ -39,6 +41,8 @@ type Input struct {
 	Callbacks []string
 }
 
+func (in Input) targets() targets { return (&model.Package{CPUs: in.CPUs}).Targets() }
+
 // Signature is a function Name that calls Of with Params after the declared ones.
 type Signature struct {
 	Name, Of string
@@ -50,7 +54,7 @@ type Signature struct {
 
 // Load parses the headers as each CPU sees them, and merges the results.
 func Load(in Input) (*model.Package, error) {
-	views, err := preprocess(in, model.CPUs())
+	views, err := preprocess(in, in.targets())
 	if err != nil {
 		return nil, err
 	}

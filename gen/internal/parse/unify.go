@@ -8,8 +8,9 @@ import (
 	"github.com/genverbs/verbs/gen/model"
 )
 
-// Each function here takes the versions of one thing, in the order of
-// [model.CPUs], and returns one for all CPUs, or nil if there can be none.
+// targets are the CPUs that the headers were read for. Each method takes the versions
+// of one thing, in their order, and returns one for all, or nil if there can be none.
+type targets []string
 
 func pick[T, V any](all []T, part func(T) V) []V {
 	parts := make([]V, len(all))
@@ -24,12 +25,12 @@ func same[T any, K comparable](all []T, key func(T) K) bool {
 }
 
 // perCPU returns a value of each version by CPU, or nil if they are the same.
-func perCPU[T any, V comparable](all []T, value func(T) V) map[string]V {
+func perCPU[T any, V comparable](cpus targets, all []T, value func(T) V) map[string]V {
 	if same(all, value) {
 		return nil
 	}
 	values := map[string]V{}
-	for i, cpu := range model.CPUs() {
+	for i, cpu := range cpus {
 		values[cpu] = value(all[i])
 	}
 	return values
@@ -83,7 +84,7 @@ func (u *unifier[T]) result(merged T) *T {
 	return &merged
 }
 
-func mergeTypes(all []*model.Type) *model.Type {
+func (cpus targets) mergeTypes(all []*model.Type) *model.Type {
 	type shape struct {
 		kind  model.Kind
 		size  int64
@@ -94,17 +95,17 @@ func mergeTypes(all []*model.Type) *model.Type {
 	u := &unifier[model.Type]{all, !same(all, func(t *model.Type) shape {
 		return shape{t.Kind, t.Size, t.Name, [...]bool{t.Signed, t.BigEndian, t.Volatile, t.Atomic, t.Variadic, t.Len == 0}}
 	})}
-	t.Lens = perCPU(all, func(t *model.Type) int64 { return t.Len })
+	t.Lens = perCPU(cpus, all, func(t *model.Type) int64 { return t.Len })
 	u.failed = u.failed || t.Lens != nil && t.Kind != model.KindArray
 	if t.Elem == nil && !u.failed {
 		return all[0]
 	}
-	t.Elem = part(u, func(t *model.Type) *model.Type { return t.Elem }, mergeTypes)
-	t.Params = list(u, func(t *model.Type) []*model.Type { return t.Params }, mergeTypes)
+	t.Elem = part(u, func(t *model.Type) *model.Type { return t.Elem }, cpus.mergeTypes)
+	t.Params = list(u, func(t *model.Type) []*model.Type { return t.Params }, cpus.mergeTypes)
 	return u.result(t)
 }
 
-func mergeFields(all []*model.Field) *model.Field {
+func (cpus targets) mergeFields(all []*model.Field) *model.Field {
 	type shape struct {
 		name    string
 		bits    int64
@@ -112,12 +113,12 @@ func mergeFields(all []*model.Field) *model.Field {
 	}
 	f := *all[0]
 	u := &unifier[model.Field]{all, !same(all, func(f *model.Field) shape { return shape{f.Name, f.Bits, f.InUnion} })}
-	f.Type, f.BitOffset = part(u, func(f *model.Field) *model.Type { return f.Type }, mergeTypes), model.PerCPU{}
+	f.Type, f.BitOffset = part(u, func(f *model.Field) *model.Type { return f.Type }, cpus.mergeTypes), model.PerCPU{}
 	for _, each := range all {
 		maps.Copy(f.BitOffset, each.BitOffset)
 	}
 	if !same(all, func(f *model.Field) string { return f.CDecl }) {
-		f.CDecl += " on " + model.CPUs()[0]
+		f.CDecl += " on " + cpus[0]
 	}
 	return u.result(f)
 }
@@ -129,55 +130,55 @@ func mergeEnums(all []*model.Enum) *model.Enum {
 	return all[0]
 }
 
-func mergeConstants(all []*model.Constant) *model.Constant {
+func (cpus targets) mergeConstants(all []*model.Constant) *model.Constant {
 	c := *all[0]
-	c.Values = perCPU(all, func(c *model.Constant) string { return c.Value })
+	c.Values = perCPU(cpus, all, func(c *model.Constant) string { return c.Value })
 	if !same(all, func(c *model.Constant) model.Kind { return c.Type.Kind }) || c.Values != nil && c.Type.Kind == model.KindArray {
 		return nil
 	}
-	if !c.Type.IsInteger() && mergeTypes(pick(all, func(c *model.Constant) *model.Type { return c.Type })) == nil {
+	if !c.Type.IsInteger() && cpus.mergeTypes(pick(all, func(c *model.Constant) *model.Type { return c.Type })) == nil {
 		return nil
 	}
 	return &c
 }
 
-func mergeVariables(all []*model.Variable) *model.Variable {
+func (cpus targets) mergeVariables(all []*model.Variable) *model.Variable {
 	v, u := *all[0], &unifier[model.Variable]{all: all}
-	v.Type = part(u, func(v *model.Variable) *model.Type { return v.Type }, mergeTypes)
+	v.Type = part(u, func(v *model.Variable) *model.Type { return v.Type }, cpus.mergeTypes)
 	return u.result(v)
 }
 
-func mergeFunctions(all []*model.Function) *model.Function {
+func (cpus targets) mergeFunctions(all []*model.Function) *model.Function {
 	if !slices.ContainsFunc(all[1:], func(f *model.Function) bool { return !reflect.DeepEqual(f, all[0]) }) {
 		return all[0]
 	}
 	f := *all[0]
 	u := &unifier[model.Function]{all, !same(all, func(f *model.Function) model.Linkage { return f.Linkage }) ||
 		slices.ContainsFunc(all, func(other *model.Function) bool { return !reflect.DeepEqual(other.Variadic, f.Variadic) })}
-	f.Result = part(u, func(f *model.Function) *model.Type { return f.Result }, mergeTypes)
-	f.Params = list(u, func(f *model.Function) []*model.Param { return f.Params }, mergeParams)
-	f.Body = list(u, func(f *model.Function) []*model.Stmt { return f.Body }, mergeStmts)
+	f.Result = part(u, func(f *model.Function) *model.Type { return f.Result }, cpus.mergeTypes)
+	f.Params = list(u, func(f *model.Function) []*model.Param { return f.Params }, cpus.mergeParams)
+	f.Body = list(u, func(f *model.Function) []*model.Stmt { return f.Body }, cpus.mergeStmts)
 	return u.result(f)
 }
 
-func mergeParams(all []*model.Param) *model.Param {
+func (cpus targets) mergeParams(all []*model.Param) *model.Param {
 	p, u := *all[0], &unifier[model.Param]{all, !same(all, func(p *model.Param) string { return p.Name })}
-	p.Type = part(u, func(p *model.Param) *model.Type { return p.Type }, mergeTypes)
+	p.Type = part(u, func(p *model.Param) *model.Type { return p.Type }, cpus.mergeTypes)
 	return u.result(p)
 }
 
-func mergeStmts(all []*model.Stmt) *model.Stmt {
+func (cpus targets) mergeStmts(all []*model.Stmt) *model.Stmt {
 	s := *all[0]
 	u := &unifier[model.Stmt]{all, !same(all, func(s *model.Stmt) [2]string { return [2]string{string(s.Kind), s.Name} })}
-	s.Type = part(u, func(s *model.Stmt) *model.Type { return s.Type }, mergeTypes)
-	s.Expr = part(u, func(s *model.Stmt) *model.Expr { return s.Expr }, mergeExprs)
-	s.Post = part(u, func(s *model.Stmt) *model.Expr { return s.Post }, mergeExprs)
-	s.Body = list(u, func(s *model.Stmt) []*model.Stmt { return s.Body }, mergeStmts)
-	s.Else = list(u, func(s *model.Stmt) []*model.Stmt { return s.Else }, mergeStmts)
+	s.Type = part(u, func(s *model.Stmt) *model.Type { return s.Type }, cpus.mergeTypes)
+	s.Expr = part(u, func(s *model.Stmt) *model.Expr { return s.Expr }, cpus.mergeExprs)
+	s.Post = part(u, func(s *model.Stmt) *model.Expr { return s.Post }, cpus.mergeExprs)
+	s.Body = list(u, func(s *model.Stmt) []*model.Stmt { return s.Body }, cpus.mergeStmts)
+	s.Else = list(u, func(s *model.Stmt) []*model.Stmt { return s.Else }, cpus.mergeStmts)
 	return u.result(s)
 }
 
-func mergeExprs(all []*model.Expr) *model.Expr {
+func (cpus targets) mergeExprs(all []*model.Expr) *model.Expr {
 	type shape struct {
 		op          model.Op
 		name, value string
@@ -190,10 +191,10 @@ func mergeExprs(all []*model.Expr) *model.Expr {
 		}
 		return shape{e.Op, e.Name, e.Value, e.Variadic}
 	})}
-	e.Values = perCPU(all, func(e *model.Expr) string { return e.Value })
-	e.Type = part(u, func(e *model.Expr) *model.Type { return e.Type }, mergeTypes)
-	e.Of = part(u, func(e *model.Expr) *model.Type { return e.Of }, mergeTypes)
-	e.Args = list(u, func(e *model.Expr) []*model.Expr { return e.Args }, mergeExprs)
-	e.Body = list(u, func(e *model.Expr) []*model.Stmt { return e.Body }, mergeStmts)
+	e.Values = perCPU(cpus, all, func(e *model.Expr) string { return e.Value })
+	e.Type = part(u, func(e *model.Expr) *model.Type { return e.Type }, cpus.mergeTypes)
+	e.Of = part(u, func(e *model.Expr) *model.Type { return e.Of }, cpus.mergeTypes)
+	e.Args = list(u, func(e *model.Expr) []*model.Expr { return e.Args }, cpus.mergeExprs)
+	e.Body = list(u, func(e *model.Expr) []*model.Stmt { return e.Body }, cpus.mergeStmts)
 	return u.result(e)
 }

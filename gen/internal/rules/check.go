@@ -71,7 +71,7 @@ func (f *File) check() error {
 	c.keep()
 	for _, name := range slices.Sorted(maps.Keys(f.Functions)) {
 		rule := f.Functions[name]
-		c.is(ctext.IsIdentifier(name), Key{"functions", name}, name, "a C name")
+		c.functionName(name)
 		c.goName(Key{"functions", name, "name"}, rule.Name)
 		c.lengthsAndFallback(name, rule)
 		c.convention(Key{"functions", name, "errors"}, rule.Errors)
@@ -99,6 +99,7 @@ func (f *File) check() error {
 		c.is(memberPath.MatchString(name), Key{"types", name}, name, "a C name")
 		c.goName(Key{"types", name, "name"}, rule.Name)
 		c.need(slices.Contains([]int64{0, 8, 16, 32, 64}, rule.Bits), Key{"types", name, "bits"}, "bits must be 8, 16, 32 or 64")
+		c.convention(Key{"types", name, "errors"}, rule.Errors)
 		c.patterns(Key{"types", name, "constants"}, rule.Constants)
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(f.Exclude)) {
@@ -128,6 +129,16 @@ func (c *checker) settings() {
 	for _, w := range c.Words {
 		c.is(word.MatchString(w), Key{"words"}, w, "letters and digits that begin with a capital")
 	}
+	c.need(len(c.CPUs) > 0 || !c.Has(Key{"cpus"}), Key{"cpus"}, "cpus is empty; leave it out for all CPUs")
+	for _, cpu := range c.CPUs {
+		c.is(slices.Contains(model.CPUs(), cpu), Key{"cpus"}, cpu, "one of "+strings.Join(model.CPUs(), ", "))
+	}
+	// The output does not depend on their order, and all of them is the default.
+	listed := c.CPUs
+	if c.CPUs = slices.DeleteFunc(model.CPUs(), func(cpu string) bool { return !slices.Contains(listed, cpu) }); len(c.CPUs)%len(model.CPUs()) == 0 {
+		c.CPUs = nil
+	}
+	c.is(slices.Contains([]string{"", ByTags, ByTypedefs}, c.TypeNames), Key{"type_names"}, c.TypeNames, `"tags" or "typedefs"`)
 	c.patterns(Key{"user_data"}, c.UserData)
 	c.convention(Key{"default_errors"}, c.DefaultErrors)
 	c.is(!strings.HasPrefix(string(c.DefaultErrors), "null"), Key{"default_errors"}, string(c.DefaultErrors), "a convention for int results")

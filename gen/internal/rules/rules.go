@@ -12,6 +12,12 @@ import (
 // Format is the newest version of the file's format.
 const Format = 1
 
+// The values of [File.TypeNames].
+const (
+	ByTags     = "tags"
+	ByTypedefs = "typedefs"
+)
+
 // File is one package's rules. docs/rules.md describes each key.
 type File struct {
 	Format        int               `toml:"format"`
@@ -27,12 +33,15 @@ type File struct {
 	StandIns      []string          `toml:"stand_ins"`
 	SystemHeaders bool              `toml:"system_headers"`
 	Defines       map[string]string `toml:"defines"`
+	CPUs          []string          `toml:"cpus"`
 	Uses          []string          `toml:"uses"`
 	Prefixes      []string          `toml:"prefixes"`
 	Words         []string          `toml:"words"`
+	TypeNames     string            `toml:"type_names"`
 	UserData      []string          `toml:"user_data"`
 	DefaultErrors model.Convention  `toml:"default_errors"`
 
+	// Functions is keyed by names and by patterns; see [File.Patterns].
 	Functions map[string]Function `toml:"functions"`
 	Types     map[string]Type     `toml:"types"`
 	Variables map[string]Variable `toml:"variables"`
@@ -80,6 +89,8 @@ type Type struct {
 	Bits      int64             `toml:"bits"`
 	Flags     *bool             `toml:"flags"`
 	Constants []string          `toml:"constants"`
+	// Errors is the convention of the functions that return the enum.
+	Errors model.Convention `toml:"errors"`
 }
 
 // Variable is the rule for an exported variable.
@@ -96,7 +107,9 @@ type Callback struct {
 }
 
 // Has reports whether the file has the key, even with an empty value.
-func (f *File) Has(key Key) bool { return f.lines[strings.Join(key, "\x00")] != 0 }
+func (f *File) Has(key Key) bool { return f.line(key) != 0 }
+
+func (f *File) line(key Key) int { return f.lines[strings.Join(key, "\x00")] }
 
 // Key is a path of TOML keys, such as {"functions", "ibv_poll_cq", "errors"}.
 type Key []string
@@ -104,7 +117,7 @@ type Key []string
 // At returns "file:line" for the key, or for its nearest parent that the file has.
 func (f *File) At(key Key) string {
 	for ; len(key) > 0; key = key[:len(key)-1] {
-		if line, ok := f.lines[strings.Join(key, "\x00")]; ok {
+		if line := f.line(key); line != 0 {
 			return fmt.Sprintf("%s:%d", f.name, line)
 		}
 	}

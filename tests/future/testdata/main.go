@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"syscall"
 
@@ -11,19 +10,21 @@ import (
 func main() {
 	lane := new(verbs.Lane)
 	attr := &verbs.TDInitAttr{LaneWeight: 1000}
-	fmt.Println("disabled:", errors.Is(verbs.TuneLane(lane, attr), syscall.EBUSY), verbs.LaneCost(lane, 4))
+	// No rule says how the new functions fail, so they return what C does.
+	status, err := verbs.TuneLane(lane, attr)
+	fmt.Println("disabled:", err == nil && status == int32(syscall.EBUSY), verbs.LaneCost(lane, 4))
 
 	lane.SetEnabled(1)
 	lane.SetWeight(24)
-	err := verbs.TuneLane(lane, attr)
-	fmt.Println("tuned:", err, lane.Speed, lane.Enabled(), lane.Weight(), lane.Bias(), verbs.LaneCost(lane, 4))
+	status, err = verbs.TuneLane(lane, attr)
+	fmt.Println("tuned:", status, err, lane.Speed, lane.Enabled(), lane.Weight(), lane.Bias(), verbs.LaneCost(lane, 4))
 
 	for _, device := range []*verbs.Device{nil, {}} {
 		context, err := verbs.OpenDevice(device)
 		if err != nil {
 			panic(err)
 		}
-		err = verbs.DrainLane(context, lane)
-		fmt.Println("drained:", err == nil, errors.Is(err, errors.ErrUnsupported), lane.Enabled())
+		status = verbs.DrainLane(context, lane)
+		fmt.Println("drained:", status == 0, status == int32(syscall.EOPNOTSUPP), lane.Enabled())
 	}
 }
