@@ -19,6 +19,8 @@ type Queues interface {
 	// CreateQP updates attr.Cap. With IBV_QP_EX_WITH_FLUSH in attr.SendOpsFlags
 	// the QP takes PostFlush.
 	CreateQP(attr *verbs.QPInitAttrEx) (QP, error)
+	// CreateDCT makes a QP of type [DCT] that admits the requests which carry key.
+	CreateDCT(attr *verbs.QPInitAttrEx, key uint64) (QP, error)
 	// ModifyQP updates Raw.State. It may overlap posts, unless it resets the QP.
 	ModifyQP(qp QP, attr *verbs.QPAttr, mask verbs.QPAttrMask) error
 	// QueryState may overlap any call but DestroyQP.
@@ -113,7 +115,34 @@ type Flush struct {
 // SRD is the type of a QP for EFA's scalable reliable datagrams.
 const SRD = verbs.IBV_QPT_DRIVER
 
-// SRDTarget returns where a request on an SRD QP keeps its destination. A read
+// The two ends of mlx5's dynamically connected transport, on a device with the
+// quirk HasDC. To libibverbs both are IBV_QPT_DRIVER, so Raw.QPType does not tell
+// them apart. The rules are the kernel's, in modify_dci_qp_is_ok and mlx5_ib_modify_dct.
+const (
+	// DCI is an initiator. It has no receive queue, and sends, writes, reads and
+	// atomics that are reliable and in order, each to the target of [SRDTarget] and
+	// [DCKey]. It fails, flushes and resets as an RC QP does. Its transitions take:
+	//
+	//	INIT  PKEY_INDEX, PORT
+	//	RTR   PATH_MTU, and optionally AV for the local half of the path
+	//	RTS   TIMEOUT, RETRY_CNT, RNR_RETRY, MAX_QP_RD_ATOMIC, SQ_PSN
+	DCI verbs.QPType = 0x1001
+	// DCT is a target. It has no send queue, and receives through an SRQ. It has
+	// no number before RTR, no event, and no state after RTR: neither a refused
+	// request nor ModifyQP fails or resets it. DestroyQP stops it, and removes its
+	// completions from the CQ. Its transitions take:
+	//
+	//	INIT  ACCESS_FLAGS, PKEY_INDEX, PORT
+	//	RTR   MIN_RNR_TIMER, PATH_MTU, and AV for the local half of the path
+	DCT verbs.QPType = 0x1002
+)
+
+// DCKey returns where a request on a DCI keeps its target's access key: just before [SRDTarget].
+func DCKey(wr *verbs.SendWR) *uint64 {
+	return (*uint64)(unsafe.Add(unsafe.Pointer(SRDTarget(wr)), -8))
+}
+
+// SRDTarget returns where a request on an SRD QP or a DCI keeps its destination. A read
 // or a write needs the usual place for its remote address, so this is the end
 // of the request, which only a window's bind uses. It hides the address handle
 // from the garbage collector.

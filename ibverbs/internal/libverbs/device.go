@@ -30,6 +30,7 @@ func Wrap(context *verbs.Context) (driver.Device, error) {
 	p := provider.Identify(context.Ops.PollCQ, name)
 	d := &device{context: context, name: name, quirks: quirks.Of(p.Name, p.Release)}
 	d.unlocked = sync.OnceValue(d.findUnlocked)
+	d.quirks.HasDC = d.quirks.HasDC && d.hasLibmlx5()
 	if d.quirks.HasSRD {
 		d.askEFA()
 	}

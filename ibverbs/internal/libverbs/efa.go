@@ -72,7 +72,7 @@ func (d *device) createSRD(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 	if err != nil {
 		return driver.QP{}, errors.Join(err, verbs.DestroyQP(raw))
 	}
-	return driver.QP{Raw: raw, Ex: ex, Poster: efaSRD{efaUD{raw}, ex}, MaxRDMASize: d.maxRDMASize}, nil
+	return driver.QP{Raw: raw, Ex: ex, Poster: efaSRD{efaUD{raw}, builder{ex: ex, flags: verbs.IBV_SEND_SIGNALED}}, MaxRDMASize: d.maxRDMASize}, nil
 }
 
 // queryEFAQP leaves out the path, which the kernel refuses to be asked for.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ffi"
-	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
 // efaFlags are those that libefa takes. The others are left out: every message
@@ -37,41 +36,9 @@ func (p efaUD) PostRecv(s *ffi.Stack, chain *verbs.RecvWR) (*verbs.RecvWR, error
 // efaSRD receives as UD does.
 type efaSRD struct {
 	efaUD
-	ex *verbs.QPEx
+	builder
 }
 
-// PostSend posts all of the chain or none of it. Its operations must be among those that the QP was made for.
 func (p efaSRD) PostSend(s *ffi.Stack, chain *verbs.SendWR) (*verbs.SendWR, error) {
-	verbs.WRStartDirect(s, p.ex)
-	for wr := chain; wr != nil; wr = wr.Next {
-		p.begin(s, wr)
-		if sges := unsafe.Slice(wr.SGList, wr.NumSGE); wr.SendFlags&verbs.IBV_SEND_INLINE != 0 {
-			// Package ibverbs gives inline data as one entry, and keeps it alive.
-			verbs.WRSetInlineDataDirect(s, p.ex, unsafe.Slice(*(**byte)(unsafe.Pointer(&sges[0].Addr)), sges[0].Length))
-		} else {
-			verbs.WRSetSGEListDirect(s, p.ex, sges)
-		}
-		to := driver.SRDTarget(wr)
-		verbs.WRSetUDAddrDirect(s, p.ex, to.AH, to.RemoteQPN, to.RemoteQKey)
-	}
-	if err := verbs.WRCompleteDirect(s, p.ex); err != nil {
-		return chain, err
-	}
-	return nil, nil
-}
-
-func (p efaSRD) begin(s *ffi.Stack, wr *verbs.SendWR) {
-	p.ex.WRID, p.ex.WRFlags = wr.WRID, wr.SendFlags&verbs.IBV_SEND_SIGNALED
-	switch remote := wr.WR.RDMA(); wr.Opcode {
-	case verbs.IBV_WR_RDMA_READ:
-		verbs.WRRDMAReadDirect(s, p.ex, remote.RKey, remote.RemoteAddr)
-	case verbs.IBV_WR_RDMA_WRITE:
-		verbs.WRRDMAWriteDirect(s, p.ex, remote.RKey, remote.RemoteAddr)
-	case verbs.IBV_WR_RDMA_WRITE_WITH_IMM:
-		verbs.WRRDMAWriteImmDirect(s, p.ex, remote.RKey, remote.RemoteAddr, wr.ImmData())
-	case verbs.IBV_WR_SEND_WITH_IMM:
-		verbs.WRSendImmDirect(s, p.ex, wr.ImmData())
-	default:
-		verbs.WRSendDirect(s, p.ex)
-	}
+	return p.builder.PostSend(s, chain)
 }

@@ -13,6 +13,9 @@ func (d *device) CreateQP(attr *verbs.QPInitAttrEx) (qp driver.QP, err error) {
 	if d.quirks.HasSRD {
 		return d.createEFAQP(attr)
 	}
+	if attr.QPType == driver.DCI {
+		return d.createDCI(attr)
+	}
 	if qp.Raw, err = d.createQP(attr); err != nil {
 		return driver.QP{}, err
 	}

@@ -51,6 +51,8 @@ type Quirks struct {
 	Unreported Features
 	// HasSRD means that the device has scalable reliable datagrams.
 	HasSRD bool
+	// HasDC means that the device has the dynamically connected transport.
+	HasDC bool
 
 	// ExactDepth: a queue takes as many requests as it reports, and frees a
 	// place only when a completion is polled.

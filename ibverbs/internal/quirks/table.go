@@ -23,6 +23,7 @@ var table = map[string]Quirks{
 		Lacks:                   UC | Flush | Timestamps, // bnxt_re_cntx_ops has no create_cq_ex
 		DropsCompletionsOnReset: true,                    // bnxt_re_cleanup_cq
 		FixedCQSize:             true,                    // bnxt_re_resize_cq can time out, or free the live ring
+		HalfCQ:                  true,                    // bnxt_re_create_cq doubles the size, for bnxt_re_check_and_ring_cq_db
 	},
 	"cxgb4": {
 		NoSyscall:                Poll | Arm, // posts may call ring_kernel_db
@@ -86,6 +87,7 @@ var table = map[string]Quirks{
 	},
 	"mlx5": {
 		NoSyscall: All, ExactDepth: true, PostLocksCQ: true, // mlx5_wq_overflow
+		HasDC:                   true,
 		Lacks:                   Flush,
 		DropsCompletionsOnReset: true, // mlx5_cq_clean
 	},
