@@ -17,7 +17,7 @@
 //
 // It checks keys, bounds, access rights, queue depths and states as an adapter
 // does. A [Host] has methods that cause faults, and [Provider] makes it act
-// like a particular provider. It does not model speed: a request that can be
-// carried out is complete when its post returns. It has no C handles, so Raw
-// methods return nil.
+// like a particular provider. Without [Latency], a request that can be carried
+// out is complete when its post returns. It has no C handles, so Raw methods
+// return nil.
 package ibverbstest

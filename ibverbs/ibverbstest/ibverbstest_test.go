@@ -238,3 +238,32 @@ func TestPortFollowsOptionsAndGIDs(t *testing.T) {
 	require.NoError(t, host.SetGIDs(gids...))
 	assert.Equal(t, gids, must(device.Port(1)).GIDs)
 }
+
+func TestLatencyShowsABufferThatChangedInFlight(t *testing.T) {
+	for _, early := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			text := failures(func(tb ibverbstest.TB) {
+				hosts := ibverbstest.NewHosts(tb, 2, ibverbstest.Latency(time.Millisecond))
+				client, server := connect(t.Context(), hosts[0], hosts[1], cm.Config{RecvRing: cm.RingConfig{Count: 4, Size: 64}})
+				defer client.Close()
+				defer server.Close()
+				source := must(client.QP().PD().Register([]byte("first"), 0))
+				defer source.Close()
+				start := time.Now()
+				request := must(client.QP().StartSend(ibverbs.Send{Buffer: source.Buffer()}))
+				if early {
+					copy(source.Bytes(), "later")
+				}
+				must(server.RecvRing().Next(t.Context()))
+				must(request.Wait(t.Context()))
+				assert.Equal(t, time.Millisecond, time.Since(start))
+			})
+			if early {
+				assert.Contains(t, text, "a buffer changed in flight: the 5 bytes")
+			} else {
+				assert.Empty(t, text)
+			}
+		})
+	}
+	assert.Contains(t, failures(func(t ibverbstest.TB) { ibverbstest.NewHosts(t, 1, ibverbstest.Latency(-1)) }), "negative")
+}

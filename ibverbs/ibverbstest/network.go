@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
@@ -53,7 +54,7 @@ func (n *Network) add(s settings) (_ *memdev.Device, err error) {
 	if s.mtu > verbs.IBV_MTU_4096 {
 		return nil, invalid(fmt.Errorf("the MTU is %d, and not one of verbs.IBV_MTU_256 to verbs.IBV_MTU_4096", uint32(s.mtu)))
 	}
-	if config.Addr = s.addr; s.mtu != 0 {
+	if config.Addr, config.Latency = s.addr, s.latency; s.mtu != 0 {
 		config.Adjust = func(_ *verbs.DeviceAttrEx, port *verbs.PortAttr) { port.ActiveMTU = s.mtu }
 	}
 	device, err := n.net.AddHost().AddDevice(config)
@@ -61,7 +62,8 @@ func (n *Network) add(s settings) (_ *memdev.Device, err error) {
 }
 
 // Close stops every device, and undoes [Host.Install]. Its error lists the
-// devices, listeners and connections that were still open.
+// devices, listeners and connections that were still open, and a buffer that
+// changed in flight: see [Latency].
 func (n *Network) Close() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -84,6 +86,7 @@ type settings struct {
 	provider string
 	addr     netip.Addr
 	mtu      verbs.MTU
+	latency  time.Duration
 }
 
 // Provider makes the device act like one of [Providers]: it lacks what that
@@ -100,3 +103,8 @@ func Addr(addr netip.Addr) Option { return func(s *settings) { s.addr = addr } }
 
 // MTU sets the active MTU of the device's port, which is otherwise 4096.
 func MTU(mtu verbs.MTU) Option { return func(s *settings) { s.mtu = mtu } }
+
+// Latency makes each request of the host's send queues take that long: its data
+// moves only then. A program that reads a buffer too early finds the old bytes.
+// One that changes a source buffer in flight fails the test, or [Network.Close].
+func Latency(d time.Duration) Option { return func(s *settings) { s.latency = d } }

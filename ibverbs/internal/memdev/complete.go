@@ -92,9 +92,6 @@ func (q *qp) completeReceive(id uint64, opcode verbs.WCOpcode, length uint64, fr
 func (q *qp) failReceive(id uint64, status verbs.WCStatus) {
 	e := q.failure(q.recvd, id, status)
 	q.complete(&e)
-	if q.kind != driver.SRD {
-		q.fail()
-	}
 }
 
 // failSend is what a failed request does to its QP. An unreliable one goes on
@@ -102,7 +99,10 @@ func (q *qp) failReceive(id uint64, status verbs.WCStatus) {
 func (q *qp) failSend(status verbs.WCStatus) {
 	switch {
 	case q.kind == driver.SRD && status != verbs.IBV_WC_LOC_PROT_ERR && status != verbs.IBV_WC_LOC_LEN_ERR && status != verbs.IBV_WC_WR_FLUSH_ERR:
-	case q.reliable() || status == verbs.IBV_WC_WR_FLUSH_ERR:
+	case q.reliable() || status == verbs.IBV_WC_WR_FLUSH_ERR || q.dev.codes.noSQE:
+		if kind := q.dev.codes.event(status); kind != noEvent {
+			q.failWith(kind)
+		}
 		q.fail()
 	case q.state == verbs.IBV_QPS_RTS:
 		q.state = verbs.IBV_QPS_SQE

@@ -44,7 +44,7 @@ type account struct {
 
 func (c *context) CreateCQ(config driver.CQConfig) (driver.CQ, error) {
 	return create(c, CreateCQ, func() (made driver.CQ, err error) {
-		q := &cq{ctx: c, size: config.Size, raw: verbs.CQ{Context: &c.raw, Channel: config.Channel, CQE: int32(config.Size)}}
+		q := &cq{ctx: c, raw: verbs.CQ{Context: &c.raw, Channel: config.Channel}}
 		switch err := c.checkCQSize(CreateCQ, config.Size, 1); {
 		case err != nil:
 			return made, err
@@ -58,9 +58,19 @@ func (c *context) CreateCQ(config driver.CQConfig) (driver.CQ, error) {
 			}
 			q.channel.cqs++
 		}
+		q.setSize(config.Size)
 		c.cqs[&q.raw] = q
 		return driver.CQ{Raw: &q.raw, Completions: q}, nil
 	})
+}
+
+// setSize with the quirk HalfCQ doubles the size, as bnxt_re does, and holds half of what it reports.
+func (q *cq) setSize(size int) {
+	q.size, q.raw.CQE = size, int32(size)
+	if d := q.ctx.dev; d.config.Quirks.HalfCQ {
+		q.raw.CQE = min(2*q.raw.CQE, d.attr.OrigAttr.MaxCQE)
+		q.size = int(q.raw.CQE / 2)
+	}
 }
 
 func (c *context) checkCQSize(verb Verb, size, least int) error {
@@ -78,7 +88,7 @@ func (c *context) ResizeCQ(handle driver.CQ, size int) error {
 		if err := c.checkCQSize(ResizeCQ, size, max(q.used, 1)); err != nil {
 			return err
 		}
-		q.size, q.raw.CQE = size, int32(size)
+		q.setSize(size)
 		return nil
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ffi"
@@ -23,6 +24,9 @@ type Config struct {
 	// Quirks are acted out. The zero value stands for ExactDepth alone.
 	Quirks quirks.Quirks
 	IWARP  bool
+	// Latency is how long a request of a send queue takes to start. A source
+	// buffer that changes meanwhile is reported by [Network.Leaks].
+	Latency time.Duration
 	// Adjust may change what the device reports. It keeps to its limits on
 	// queue depths, scatter entries, the MTU and the length of a message.
 	Adjust func(*verbs.DeviceAttrEx, *verbs.PortAttr)
@@ -42,6 +46,7 @@ type Device struct {
 	net    *Network
 	host   *Host
 	config Config
+	codes  codes
 	number int
 	attr   verbs.DeviceAttrEx
 	port   verbs.PortAttr
@@ -51,6 +56,7 @@ type Device struct {
 	managed  *context // the connection manager's
 	keys     keyTable
 	counts   Counts
+	freeQPNs []uint32
 
 	interceptor
 	observer func(Write)
@@ -84,6 +90,8 @@ func (h *Host) AddDevice(config Config) (*Device, error) {
 	config.Addr = config.Addr.Unmap()
 	config.Quirks = cmp.Or(config.Quirks, quirks.Quirks{ExactDepth: true})
 	switch {
+	case config.Latency < 0:
+		return nil, fmt.Errorf("the latency %v is negative", config.Latency)
 	case h.named(config.Name) != nil:
 		return nil, fmt.Errorf("the host has a device %q already", config.Name)
 	case !config.Addr.IsGlobalUnicast() || config.Addr.Zone() != "":
@@ -91,7 +99,7 @@ func (h *Host) AddDevice(config Config) (*Device, error) {
 	case n.owners[config.Addr] != nil:
 		return nil, fmt.Errorf("%v is taken", config.Addr)
 	}
-	d := &Device{net: n, host: h, config: config, number: len(n.devices) + 1}
+	d := &Device{net: n, host: h, config: config, codes: codesOf(config.Quirks.Provider), number: len(n.devices) + 1}
 	d.describe()
 	d.setGIDs(d.firstGIDs())
 	n.devices, h.devices = append(n.devices, d), append(h.devices, d)

@@ -51,6 +51,7 @@ func (d *Device) fail() {
 		if q.dev == d {
 			q.held, q.lastWQEDue = nil, false
 			q.endWait()
+			q.halt()
 		}
 	}
 }

@@ -63,6 +63,9 @@ func (d *Device) MayWrite(memory []byte) bool {
 		return r.posted.contains(func(r *receive) bool { return slices.ContainsFunc(r.sges, overlaps) })
 	}
 	mayFetch := func(r *request) bool { return r.op.fetches && slices.ContainsFunc(r.sges, overlaps) }
+	mayLand := func(t *transfer) bool {
+		return slices.ContainsFunc(t.buffers, func(buffer []byte) bool { return overlaps(verbs.NewSGE(buffer, 0)) })
+	}
 	for _, c := range d.contexts {
 		for _, s := range c.srqs {
 			if mayReceive(&s.recvQueue) {
@@ -70,7 +73,7 @@ func (d *Device) MayWrite(memory []byte) bool {
 			}
 		}
 		for _, q := range c.qps {
-			if q.state != verbs.IBV_QPS_ERR && (q.srq == nil && mayReceive(q.recvs) || q.sends.contains(mayFetch)) {
+			if slices.ContainsFunc(q.transfers, mayLand) || q.state != verbs.IBV_QPS_ERR && (q.srq == nil && mayReceive(q.recvs) || q.sends.contains(mayFetch)) {
 				return true
 			}
 		}

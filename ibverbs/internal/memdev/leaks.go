@@ -41,7 +41,8 @@ func (c *context) useAfterFree(verb Verb) error {
 	return err
 }
 
-// Leaks returns an error that lists what is open, and the first use of a destroyed queue.
+// Leaks returns an error that lists what is open, and the first misuse:
+// a call on a destroyed queue, or a buffer that changed in flight.
 func (n *Network) Leaks() error {
 	n.lock()
 	defer n.unlock()

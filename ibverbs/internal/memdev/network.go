@@ -1,10 +1,10 @@
 // Package memdev is an RDMA device in memory, behind the interfaces of package driver.
 //
 // One mutex guards a whole [Network]. A call changes state and schedules the
-// QPs that this concerns, and they run before the mutex is released. So a
-// request that can be carried out is complete when its post returns, and no
-// QP's work is ever entered from another's. Timers exist only while a request
-// waits for a peer, and goroutines only for watches and for the
+// QPs that this concerns, and they run before the mutex is released. So without
+// [Config.Latency] a request that can be carried out is complete when its post
+// returns, and no QP's work is ever entered from another's. Timers exist only
+// while a request is in flight or waits for a peer, and goroutines only for watches and for the
 // connection manager's events.
 package memdev
 

@@ -23,6 +23,7 @@ type request struct {
 	path      *path
 	qpn, qkey uint32
 	bind      *verbs.SendWRBindMW
+	flight
 }
 
 // operation is what an opcode means.
@@ -119,7 +120,7 @@ func (q *qp) post(chain *verbs.SendWR, own bool) (bad *verbs.SendWR, late error)
 	case q.losesPosts():
 		return nil, late
 	case q.state < verbs.IBV_QPS_RTS, failed && q.quirks.RefusesPostsAfterFailure:
-		if late = refuse(PostSend, syscall.EINVAL, "the QP is in %v", q.state); failed || !queuesFirst {
+		if late = q.refuseInState(PostSend); failed || !queuesFirst {
 			return chain, late
 		}
 	case failed && !q.quirks.FlushNeedsModifyQP, q.state == verbs.IBV_QPS_SQE:
@@ -132,6 +133,14 @@ func (q *qp) post(chain *verbs.SendWR, own bool) (bad *verbs.SendWR, late error)
 		}
 	}
 	return nil, late
+}
+
+func (q *qp) refuseInState(verb Verb) error {
+	errno := syscall.EINVAL
+	if q.state == verbs.IBV_QPS_ERR {
+		errno = q.dev.codes.failedPost
+	}
+	return refuse(verb, errno, "the QP is in %v", q.state)
 }
 
 // losesPosts is siw's way of refusing: the post succeeds, and its requests never complete.
@@ -173,6 +182,9 @@ func (q *qp) enqueue(wr *verbs.SendWR, own bool) error {
 	if err := q.fill(r, wr); err != nil {
 		q.sends.n--
 		return err
+	}
+	if q.dev.config.Latency > 0 {
+		q.launch(r)
 	}
 	*q.sent.used++
 	q.dev.counts.Sends++

@@ -3,6 +3,7 @@ package memdev
 import (
 	"cmp"
 	"syscall"
+	"time"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
@@ -40,6 +41,10 @@ type qp struct {
 	recvs       *recvQueue
 	sent, recvd *account
 	held        []entry
+
+	// transfers outlive a reset. arrival and landing are the timers of the first request and the first transfer.
+	transfers        []*transfer
+	arrival, landing *time.Timer
 
 	waiting
 	callers []*qp // wait for this QP to change, or to have a receive
@@ -94,7 +99,7 @@ func (c *context) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 		}
 		q.raw = verbs.QP{
 			Context: &c.raw, QPContext: attr.QPContext, PD: attr.PD, SendCQ: attr.SendCQ, RecvCQ: attr.RecvCQ, SRQ: attr.SRQ,
-			QPNum: c.net.nextQPN(), QPType: attr.QPType,
+			QPNum: c.dev.nextQPN(), QPType: attr.QPType,
 		}
 		q.start(sendCQ, recvCQ)
 		sendCQ.qps++
@@ -105,7 +110,16 @@ func (c *context) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 }
 
 // nextQPN numbers QPs across the network, so that mistaking a peer's number for one's own never works.
-func (n *Network) nextQPN() uint32 {
+// A device first uses the number that it freed last, so that a stale one names a new QP.
+func (d *Device) nextQPN() uint32 {
+	n := d.net
+	for len(d.freeQPNs) > 0 {
+		last := len(d.freeQPNs) - 1
+		qpn := d.freeQPNs[last]
+		if d.freeQPNs = d.freeQPNs[:last]; n.qps[qpn] == nil {
+			return qpn
+		}
+	}
 	for {
 		if n.lastQPN++; n.lastQPN == multicastQPN {
 			n.lastQPN = firstQPN
@@ -164,7 +178,9 @@ func (c *context) DestroyQP(handle driver.QP) error {
 			return err
 		}
 		q.reset()
+		q.halt()
 		q.destroyed = true
+		c.dev.freeQPNs = append(c.dev.freeQPNs, q.raw.QPNum)
 		delete(c.net.qps, q.raw.QPNum)
 		q.pd.users--
 		q.sent.cq.qps--

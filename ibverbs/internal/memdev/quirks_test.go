@@ -103,7 +103,25 @@ var shows = map[string]func(a, b *end) bool{
 	},
 	"MisreportsQPState": func(a, _ *end) bool { return must(a.QueryState(a.qp)) == verbs.IBV_QPS_RESET },
 	"FixedCQSize":       func(a, _ *end) bool { return a.ResizeCQ(a.cq, 99) != nil },
-	"SignalsEverySend":  func(a, _ *end) bool { return a.try(unsignaled(a.wr(1, verbs.IBV_WR_SEND))) != nil },
+	"HalfCQ": func(a, _ *end) bool {
+		for range a.cq.Raw.CQE {
+			a = a.withQP(rc)
+			a.connect(a, verbs.IBV_QPS_INIT)
+			a.recv(1)
+			a.moveTo(verbs.IBV_QPS_ERR)
+		}
+		return 2*len(a.poll()) == int(a.cq.Raw.CQE)
+	},
+	"OutlivesReset": func(a, _ *end) bool {
+		a, b := pair(a.t, Config{Quirks: a.Quirks(), Latency: time.Second}, rc)
+		b.memory[0] = 1
+		a.post(a.wr(1, verbs.IBV_WR_RDMA_READ, a.sge(0, 8)))
+		a.moveTo(verbs.IBV_QPS_RESET)
+		time.Sleep(2 * time.Second)
+		a.expect()
+		return a.memory[0] == 1
+	},
+	"SignalsEverySend": func(a, _ *end) bool { return a.try(unsignaled(a.wr(1, verbs.IBV_WR_SEND))) != nil },
 	"NeedsRecvSGE": func(a, _ *end) bool {
 		refused := postRecv(a.qp.Recvs, 1) != nil
 		require.Equal(a.t, refused, a.try(a.wr(2, verbs.IBV_WR_RDMA_READ)) != nil)

@@ -64,7 +64,7 @@ func (q *qp) PostRecv(chain *verbs.RecvWR) (bad *verbs.RecvWR, err error) {
 	case q.losesPosts():
 		return nil, nil
 	case q.state == verbs.IBV_QPS_RESET, q.state == verbs.IBV_QPS_ERR && q.quirks.RefusesPostsAfterFailure:
-		return chain, refuse(PostRecv, syscall.EINVAL, "the QP is in %v", q.state)
+		return chain, q.refuseInState(PostRecv)
 	}
 	bad, err = q.recvs.post(q.dev, chain)
 	if q.state == verbs.IBV_QPS_ERR && !q.quirks.FlushNeedsModifyQP {

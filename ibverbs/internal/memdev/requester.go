@@ -1,6 +1,9 @@
 package memdev
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
@@ -19,11 +22,16 @@ func (q *qp) run() {
 	if q.dev.dead {
 		return
 	}
+	q.land()
 	for q.state == verbs.IBV_QPS_RTS && q.sends.len() > 0 && !q.stuck && !q.dev.paused {
 		if q.kind == driver.SRD && q.cause == success {
-			q.sends.swap(0, q.net.random.IntN(q.sends.len()))
+			q.sends.swap(0, q.net.random.IntN(q.arrived()))
 		}
 		r := q.sends.at(0)
+		if q.dev.config.Latency > 0 && q.inFlight(r) {
+			break
+		}
+		q.land()
 		status := q.execute(r)
 		if status == notYet {
 			break
@@ -35,9 +43,21 @@ func (q *qp) run() {
 			q.failSend(status)
 		}
 	}
-	if q.flushDue {
+	if q.flushDue && len(q.transfers) == 0 {
 		q.flush()
 	}
+}
+
+// arrived counts the first requests that are no longer in flight, and at least one.
+func (q *qp) arrived() int {
+	if q.dev.config.Latency == 0 {
+		return q.sends.len()
+	}
+	n, now := 1, time.Now()
+	for n < q.sends.len() && !q.sends.at(n).due.After(now) {
+		n++
+	}
+	return n
 }
 
 // execute returns a request's status, or notYet.
@@ -54,7 +74,7 @@ func (q *qp) execute(r *request) verbs.WCStatus {
 	case verbs.IBV_WR_LOCAL_INV:
 		w := q.invalidatable(r.imm)
 		if w == nil {
-			return verbs.IBV_WC_MW_BIND_ERR
+			return q.dev.codes.badInvalidate
 		}
 		w.unbind()
 		return success
@@ -62,6 +82,7 @@ func (q *qp) execute(r *request) verbs.WCStatus {
 	if status := q.resolveLocal(r); status != success {
 		return status
 	}
+	q.checkSource(r)
 	if q.kind == verbs.IBV_QPT_UD {
 		q.sendDatagram(r)
 		return success
@@ -145,6 +166,7 @@ func (q *qp) transmit(to *qp, r *request) verbs.WCStatus {
 		}
 		return success
 	}
+	to.land()
 	status := to.respond(q, r)
 	if q.kind == verbs.IBV_QPT_RC && status == success {
 		q.attr.SQPSN = (q.attr.SQPSN + 1) & mask24
@@ -153,6 +175,9 @@ func (q *qp) transmit(to *qp, r *request) verbs.WCStatus {
 	// On iWARP a send or a write is complete once TCP has it, and its failure only ends the connection.
 	if !q.reliable() || iwarp && !r.op.fetches {
 		return success
+	}
+	if status != success && r.op.fetches {
+		return cmp.Or(q.dev.codes.refusedRead, status)
 	}
 	return status
 }

@@ -24,6 +24,9 @@ func (q *qp) respond(from *qp, r *request) verbs.WCStatus {
 	}
 	memory := q.exposed(&r.remote, r.length, r.op.access)
 	if memory == nil && r.length > 0 { // an empty request's key is not looked at
+		if r.op.consumes && q.dev.codes.takesRecvFirst && (q.kind == verbs.IBV_QPT_RC || q.srq != nil) {
+			q.failReceive(q.takeReceive().id, verbs.IBV_WC_REM_ACCESS_ERR)
+		}
 		return q.reject(verbs.IBV_WC_REM_ACCESS_ERR)
 	}
 	n := q.net
@@ -94,16 +97,15 @@ func (q *qp) receive(from *qp, r *request) verbs.WCStatus {
 			return q.reject(verbs.IBV_WC_REM_INV_REQ_ERR)
 		}
 	}
-	n, buffer := q.net, q.takeReceive()
+	n := q.net
 	length := r.length + uint64(len(n.local[0]))
-	if length > buffer.length {
-		q.failReceive(buffer.id, verbs.IBV_WC_LOC_LEN_ERR)
-		return verbs.IBV_WC_REM_INV_REQ_ERR
+	if length > q.recvs.posted.at(0).length {
+		return q.receiveTooLong()
 	}
+	buffer := q.takeReceive()
 	var ok bool
 	if n.remote, ok = q.dev.keys.resolve(n.remote[:0], q.recvs.pd, buffer.sges, length, verbs.IBV_ACCESS_LOCAL_WRITE); !ok {
-		q.failReceive(buffer.id, verbs.IBV_WC_LOC_PROT_ERR)
-		return verbs.IBV_WC_REM_OP_ERR
+		return q.refuseMessage(buffer, q.dev.codes.badRecv)
 	}
 	q.scatter(buffer.id, n.remote, n.local)
 	if w != nil {
@@ -111,6 +113,26 @@ func (q *qp) receive(from *qp, r *request) verbs.WCStatus {
 	}
 	q.completeReceive(buffer.id, verbs.IBV_WC_RECV, length, from, r)
 	return success
+}
+
+func (q *qp) receiveTooLong() verbs.WCStatus {
+	switch codes := &q.dev.codes; {
+	case q.kind != verbs.IBV_QPT_UD || codes.longDatagram == failsQP:
+		return q.refuseMessage(q.takeReceive(), codes.shortRecv)
+	case codes.longDatagram == failsRecv:
+		q.failReceive(q.takeReceive().id, codes.shortRecv.receiver)
+	case q.srq != nil:
+		q.failReceive(q.takeReceive().id, verbs.IBV_WC_REM_INV_REQ_ERR)
+	}
+	return success
+}
+
+// refuseMessage fails a receive, and with it any QP but SRD.
+func (q *qp) refuseMessage(buffer *receive, statuses statusPair) verbs.WCStatus {
+	if q.failReceive(buffer.id, statuses.receiver); q.kind != driver.SRD {
+		q.fail()
+	}
+	return statuses.sender
 }
 
 // scatter is the only way in which the device writes to a request's buffers.

@@ -66,7 +66,8 @@ func (q *qp) await(to *qp, cause verbs.WCStatus, patience time.Duration) verbs.W
 	if q.cause != cause {
 		q.endWait()
 		if q.cause = cause; patience > 0 {
-			q.startTimer(patience)
+			q.deadline = time.Now().Add(patience)
+			q.wakeAfter(&q.timer, patience)
 		}
 	} else if !q.deadline.IsZero() && !time.Now().Before(q.deadline) {
 		return cause
@@ -77,13 +78,13 @@ func (q *qp) await(to *qp, cause verbs.WCStatus, patience time.Duration) verbs.W
 	return notYet
 }
 
-func (q *qp) startTimer(d time.Duration) {
-	q.deadline = time.Now().Add(d)
-	if q.timer != nil {
-		q.timer.Reset(d)
+// wakeAfter sets one of the QP's timers to run it.
+func (q *qp) wakeAfter(timer **time.Timer, d time.Duration) {
+	if *timer != nil {
+		(*timer).Reset(d)
 		return
 	}
-	q.timer = time.AfterFunc(d, func() {
+	*timer = time.AfterFunc(d, func() {
 		q.net.lock()
 		defer q.net.unlock()
 		q.schedule()
