@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/address"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
 )
 
@@ -20,7 +21,7 @@ type AH struct {
 	pd        *PD
 	closed    atomic.Bool // or its binding is lost
 	destroyed atomic.Bool
-	binding   *binding
+	binding   address.Binding
 	target    verbs.SendWRUD
 	node      node
 }
@@ -28,55 +29,60 @@ type AH struct {
 // CreateAH makes a handle for a UD QP's endpoint, or for a multicast group's
 // with [MulticastQPN].
 func (qp *QP) CreateAH(to Endpoint, route Route) (*AH, error) {
-	return qp.createAH(to.QPN, func() uint32 { return to.QKey }, func() (*verbs.AH, sourceMatch, error) {
+	return qp.createAH(to.QPN, func() uint32 { return to.QKey }, func(ah *AH) (*verbs.AH, error) {
 		if to.QPN > max24 {
-			return nil, nil, invalid("QPN %#x has more than 24 bits", to.QPN)
+			return nil, invalid("QPN %#x has more than 24 bits", to.QPN)
 		}
-		attr, err := qp.path(to, route)
+		attr, err := qp.origin.Path(to.GID, to.LID, address.Route(route))
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		raw, err := qp.node.device.driver.CreateAH(qp.pd.raw, &attr)
-		return raw, func(e verbs.GIDEntry) bool { return atIndex(&attr)(e) && gidAddr(&e.GID) == qp.origin.gid.Addr }, err
+		if err != nil {
+			return nil, qp.origin.Refused(err)
+		}
+		if ah.binding.Bind(&qp.origin, &attr, ah.refuse) != nil || ah.binding.Confirm() != nil {
+			ah.refuse()
+		}
+		return raw, nil
 	})
 }
 
 // CreateReplyAH makes a handle for the sender of a datagram, from its
 // completion and its receive buffer. The sender must have this QP's Q_Key.
 func (qp *QP) CreateReplyAH(c Completion, received []byte) (*AH, error) {
-	return qp.createAH(c.sourceQPN, func() uint32 { return qp.endpoint.QKey }, func() (*verbs.AH, sourceMatch, error) {
+	return qp.createAH(c.sourceQPN, func() uint32 { return qp.endpoint.QKey }, func(ah *AH) (*verbs.AH, error) {
 		switch lack := qp.node.device.Supports(FeatureReplyAH); {
 		case !c.IsRecv():
-			return nil, nil, invalid("the completion is not that of a received datagram")
+			return nil, invalid("the completion is not that of a received datagram")
 		case lack != nil:
-			return nil, nil, fmt.Errorf("%w, so put the sender's Endpoint in a message", lack)
+			return nil, fmt.Errorf("%w, so put the sender's Endpoint in a message", lack)
 		case len(received) < GRHSize:
-			return nil, nil, invalid("the buffer has %d bytes, and its routing header takes %d", len(received), GRHSize)
+			return nil, invalid("the buffer has %d bytes, and its routing header takes %d", len(received), GRHSize)
 		}
 		var header verbs.GRH
 		copy((*[GRHSize]byte)(unsafe.Pointer(&header))[:], received)
-		raw, err := qp.node.device.driver.CreateAHFromWC(qp.pd.raw, &asWCs([]Completion{c})[0], &header, qp.origin.port)
-		return raw, destinationOf(&header), err
+		raw, err := qp.node.device.driver.CreateAHFromWC(qp.pd.raw, &asWCs([]Completion{c})[0], &header, qp.origin.Port)
+		if err == nil && ah.binding.BindReply(&qp.origin, &header, ah.refuse) != nil {
+			ah.refuse()
+		}
+		return raw, err
 	})
 }
 
-func (qp *QP) createAH(qpn uint32, qkey func() uint32, create func() (*verbs.AH, sourceMatch, error)) (*AH, error) {
+func (qp *QP) createAH(qpn uint32, qkey func() uint32, create func(ah *AH) (*verbs.AH, error)) (*AH, error) {
 	ah, err := use(qp, func() (*AH, error) {
 		if !qp.takesDatagrams() {
 			return nil, invalid("the QP is %v, and only UD and SRD take an address", qp.kind)
 		}
 		return use(qp.pd, func() (*AH, error) {
-			raw, source, err := create()
+			ah := &AH{pd: qp.pd}
+			raw, err := create(ah)
 			if err != nil {
 				return nil, err
 			}
-			ah := &AH{pd: qp.pd, target: verbs.SendWRUD{AH: raw, RemoteQPN: qpn, RemoteQKey: qkey()}}
+			ah.target = verbs.SendWRUD{AH: raw, RemoteQPN: qpn, RemoteQKey: qkey()}
 			ah.node.link(lifetime.Spec{Rank: rankAH, Destroy: ah.destroy}, qp.pd)
-			d := qp.node.device
-			d.bind(&qp.origin, source, ah.refuse, func(b *binding) {
-				ah.binding = b
-				register(d, d.ahs, raw, ah)
-			})
 			return ah, nil
 		})
 	})
@@ -91,8 +97,8 @@ func (ah *AH) refuse() {
 
 // refusal says why refuse was called.
 func (ah *AH) refusal() error {
-	if b := ah.binding; b != nil && !ah.destroyed.Load() {
-		return b.gone()
+	if !ah.destroyed.Load() {
+		return ah.binding.Confirm()
 	}
 	return ErrClosed
 }
@@ -102,7 +108,7 @@ func (ah *AH) destroy() error {
 	ah.destroyed.Store(true)
 	ah.refuse()
 	ah.pd.waitForDatagramPosts()
-	unregister(d, d.ahs, ah.target.AH)
+	ah.binding.Release()
 	return destroyed(d.driver.DestroyAH(ah.target.AH))
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/address"
 )
 
 // ConnectConfig tunes a connection. With the defaults, a send to a dead peer
@@ -43,7 +44,7 @@ func (qp *QP) Connect(peer Endpoint, config ConnectConfig) error {
 		if err != nil {
 			return err
 		}
-		if attr.AHAttr, err = qp.path(peer, config.Route); err != nil {
+		if attr.AHAttr, err = qp.origin.Path(peer.GID, peer.LID, address.Route(config.Route)); err != nil {
 			return refuseConnect(verbs.IBV_QP_AV, "there is no path", err)
 		}
 		ours := qp.endpoint

@@ -40,13 +40,13 @@ type Counters struct {
 func (d *Device) Counters(port uint8) (Counters, error) {
 	return use(d, func() (Counters, error) {
 		if port == 0 {
-			best, err := d.choose(0, d.source)
+			best, err := d.addresses.Survey(0, d.source)
 			if err != nil {
 				return Counters{}, err
 			}
-			port = best.port.Number
+			port = best.Port.Number
 		}
-		if err := d.checkPort(port); err != nil {
+		if err := d.addresses.CheckPort(port); err != nil {
 			return Counters{}, err
 		}
 		sys := d.driver.System().Sysfs()

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/address"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/libverbs"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
@@ -28,8 +29,8 @@ type Device struct {
 	events      eventQueue
 	failure     atomic.Pointer[error]
 	borrows     int // guarded by borrowing
-	source      Source
-	gidChanges  atomic.Uint64
+	source      address.Source
+	addresses   *address.Table
 	logger      *slog.Logger
 	logs        logqueue.Queue
 
@@ -44,7 +45,6 @@ type Device struct {
 	cqs      map[*verbs.CQ]*CQ
 	qps      map[*verbs.QP]*QP
 	srqs     map[*verbs.SRQ]*SRQ
-	ahs      map[*verbs.AH]*AH
 	pools    map[*MR]*Pool
 }
 
@@ -93,12 +93,11 @@ func newDevice(opened driver.Device, owned bool, options []Option) (_ *Device, e
 		}
 	}
 	d := &Device{
-		driver: opened, name: opened.Name(), quirks: opened.Quirks(), transport: opened.Transport(), source: s.source, logger: s.logger,
+		driver: opened, name: opened.Name(), quirks: opened.Quirks(), transport: opened.Transport(), source: address.Source(s.source), logger: s.logger,
 		channels: map[*verbs.CompChannel]*Channel{},
 		cqs:      map[*verbs.CQ]*CQ{},
 		qps:      map[*verbs.QP]*QP{},
 		srqs:     map[*verbs.SRQ]*SRQ{},
-		ahs:      map[*verbs.AH]*AH{},
 		pools:    map[*MR]*Pool{},
 	}
 	d.node.device = d
@@ -106,6 +105,7 @@ func newDevice(opened driver.Device, owned bool, options []Option) (_ *Device, e
 	if err := opened.QueryDevice(&d.attr); err != nil {
 		return nil, err
 	}
+	d.addresses = address.New(opened, d.attr.OrigAttr.PhysPortCnt)
 	if d.direct, err = s.path.directVerbs(&d.quirks); err != nil {
 		return nil, err
 	}
@@ -125,6 +125,7 @@ func (d *Device) destructor(owned bool) func() error {
 	return func() (err error) {
 		once.Do(func() {
 			d.stopWatcher()
+			d.addresses.Close()
 			d.setFailure(ErrClosed)
 			contexts.Delete(d.driver.Context())
 			if owned {

@@ -56,10 +56,10 @@ func (d *Device) findEvent(raw driver.Event) (handle func()) {
 
 func (d *Device) handleEvent(event Event) {
 	d.logEvent(event)
+	if event.Port != 0 {
+		d.addresses.Changed(event.Port)
+	}
 	switch event.Type {
-	case verbs.IBV_EVENT_GID_CHANGE:
-		d.gidChanges.Add(1)
-		d.checkBindings(event.Port)
 	case verbs.IBV_EVENT_CQ_ERR:
 		if event.CQ != nil {
 			event.CQ.overrun()

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/genverbs/verbs/ibverbs/internal/address"
+	"github.com/genverbs/verbs/ibverbs/internal/diagnose"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/libverbs"
 )
@@ -33,7 +35,7 @@ func devicesOf(host driver.Host) (infos []DeviceInfo, err error) {
 	for _, info := range found {
 		infos = append(infos, DeviceInfo(info))
 	}
-	return infos, explainListing(err)
+	return infos, diagnose.Listing(err)
 }
 
 func deviceNames(host driver.Host) (names []string, err error) {
@@ -57,7 +59,7 @@ func openOn(host driver.Host, name string, options ...Option) (*Device, error) {
 	case err != nil:
 		return nil, during("open device", err)
 	case len(names) == 0 || name != "" && !slices.Contains(names, name):
-		return nil, during("open device", explainAbsence(host.System(), name, names))
+		return nil, during("open device", diagnose.Absence(host.System(), name, names))
 	case name != "":
 		names = []string{name}
 	}
@@ -77,13 +79,13 @@ func openBest(host driver.Host, names []string, options []Option) (best *Device,
 			problems = append(problems, err)
 			continue
 		}
-		if c.rank() > rank {
-			best, d, rank = d, best, c.rank()
+		if c.Rank() > rank {
+			best, d, rank = d, best, c.Rank()
 		}
 		if d != nil {
 			_ = d.Close() // nothing was made from it
 		}
-		if rank == topRank {
+		if rank == address.TopRank {
 			break
 		}
 	}
@@ -94,14 +96,14 @@ func openBest(host driver.Host, names []string, options []Option) (best *Device,
 }
 
 // openAndChoose refuses a device that lacks the address which the options ask for.
-func openAndChoose(host driver.Host, name string, options []Option) (*Device, choice, error) {
+func openAndChoose(host driver.Host, name string, options []Option) (*Device, address.Choice, error) {
 	d, err := openNamed(host, name, options)
 	if err != nil {
-		return nil, choice{}, err
+		return nil, address.Choice{}, err
 	}
-	c, err := d.choose(0, d.source)
-	if err == nil && !c.usable && d.source != (Source{}) {
-		err = fmt.Errorf("%w: %w", ErrNoDevice, d.noAddress(c))
+	c, err := d.addresses.Survey(0, d.source)
+	if err == nil && c.Err() != nil && d.source != (address.Source{}) {
+		err = fmt.Errorf("%w: %w", ErrNoDevice, c.Err())
 	}
 	if err != nil {
 		return nil, c, errors.Join(err, d.Close())
@@ -112,11 +114,40 @@ func openAndChoose(host driver.Host, name string, options []Option) (*Device, ch
 func openNamed(host driver.Host, name string, options []Option) (*Device, error) {
 	opened, err := host.Open(name)
 	if err != nil {
-		return nil, explainOpening(host.System(), name, err)
+		return nil, diagnose.Opening(host.System(), name, err)
 	}
 	d, err := newDevice(opened, true, options)
 	if err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
 	return d, nil
+}
+
+// Diagnose tries every device that the kernel has, and returns what is wrong,
+// with the remedies. It is nil if there is a device, and each has an active port
+// with a usable address. Match its causes with [errors.Is]: [ErrNoDevice] and
+// its kinds, [ErrPortDown] and [ErrNoAddress].
+func Diagnose() error {
+	host := thisHost()
+	names, err := deviceNames(host)
+	if err != nil {
+		return err
+	}
+	if len(names) == 0 {
+		return diagnose.Absence(host.System(), "", nil)
+	}
+	problems := diagnose.Hidden(host.System(), "", names)
+	for _, name := range names {
+		d, c, err := openAndChoose(host, name, nil)
+		if err != nil {
+			problems = append(problems, err)
+			continue
+		}
+		if !c.Active() {
+			problems = append(problems, fmt.Errorf("%w: %s port %d is %v: check the cable and the network interface, and on InfiniBand the subnet manager",
+				ErrPortDown, name, c.Port.Number, c.Port.Attr.State))
+		}
+		problems = append(problems, c.Err(), d.Close())
+	}
+	return errors.Join(problems...)
 }

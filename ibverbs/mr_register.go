@@ -47,8 +47,9 @@ func (pd *PD) alloc(size int, access Access, sink bool, parents ...object) (*MR,
 }
 
 // Register registers the caller's own memory, which is pinned and kept from the
-// garbage collector until Close. Memory that Go does not manage must stay
-// mapped that long. Memory that the kernel will not pin gives [ErrCannotPin].
+// garbage collector until Close. Memory from [PD.Alloc], of any device, is kept
+// that long too, and other memory that Go does not manage must stay mapped.
+// Memory that the kernel will not pin gives [ErrCannotPin].
 //
 // With fork protection on (RDMAV_FORK_SAFE, or verbs.ForkInit), a child of
 // fork(2) lacks every page that the memory touches, and so whatever else lies in
@@ -58,7 +59,12 @@ func (pd *PD) Register(memory []byte, access Access) (*MR, error) {
 		if err := pd.checkRegion(len(memory), access); err != nil {
 			return nil, err
 		}
-		return pd.register(memory[:len(memory):len(memory)], access, true, nil)
+		release := hostmem.Retain(memory)
+		mr, err := pd.register(memory[:len(memory):len(memory)], access, true, release)
+		if err != nil {
+			release()
+		}
+		return mr, err
 	})
 	return mr, during("register region", err)
 }

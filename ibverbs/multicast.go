@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/address"
 )
 
 // MulticastQPN is the [Endpoint.QPN] of every multicast group.
@@ -29,7 +30,7 @@ func (qp *QP) AttachMulticast(gid netip.Addr, lid uint16) error {
 			return invalid("the QP has failed")
 		}
 		d := qp.node.device
-		if err := d.driver.AttachMcast(qp.hw.Raw, new(rawGID(g.gid)), lid); err != nil {
+		if err := d.driver.AttachMcast(qp.hw.Raw, new(address.Raw(g.gid)), lid); err != nil {
 			return d.explain(err, FeatureMulticast)
 		}
 		qp.groups[g] = struct{}{}
@@ -49,7 +50,7 @@ func (qp *QP) DetachMulticast(gid netip.Addr, lid uint16) error {
 }
 
 func (qp *QP) detach(g group) error {
-	err := destroyed(qp.node.device.driver.DetachMcast(qp.hw.Raw, new(rawGID(g.gid)), g.lid))
+	err := destroyed(qp.node.device.driver.DetachMcast(qp.hw.Raw, new(address.Raw(g.gid)), g.lid))
 	if err == nil {
 		delete(qp.groups, g)
 	}

@@ -2,12 +2,10 @@ package ibverbs
 
 import (
 	"cmp"
-	"fmt"
-	"math"
 	"net/netip"
 
 	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ibverbs/internal/netif"
+	"github.com/genverbs/verbs/ibverbs/internal/address"
 )
 
 // Port is the state of a port when it was queried.
@@ -35,39 +33,19 @@ type GID struct {
 	down bool // its interface
 }
 
-// maxGIDIndex is the highest that a path can name.
-const maxGIDIndex = math.MaxUint8
-
 // BestGID picks the address most likely to reach a peer: one whose interface
 // is up, then RoCE v2 before v1, routable before link-local, IPv4 before IPv6,
 // and the lowest index. It passes over foreign addresses, and indexes above 255,
 // which no path can name. It reports false if that leaves none.
-func (p Port) BestGID() (GID, bool) { return p.best(func(GID) bool { return true }) }
-
-func (p Port) best(wanted func(GID) bool) (best GID, found bool) {
-	for _, g := range p.GIDs {
-		if !g.Foreign && g.Index <= maxGIDIndex && (!found || g.merit() > best.merit()) && wanted(g) {
-			best, found = g, true
-		}
+func (p Port) BestGID() (GID, bool) {
+	gids := make([]address.GID, len(p.GIDs))
+	for i, g := range p.GIDs {
+		gids[i] = address.GID{Index: g.Index, Addr: g.Addr, Type: g.Type, Foreign: g.Foreign, Down: g.down}
 	}
-	return best, found
-}
-
-func (g GID) merit() int {
-	if g.Type == verbs.IBV_GID_TYPE_IB {
-		return 0
+	if i := address.Best(gids, func(address.GID) bool { return true }); i >= 0 {
+		return p.GIDs[i], true
 	}
-	return score(!g.down, g.Type == verbs.IBV_GID_TYPE_ROCE_V2, g.Addr.IsGlobalUnicast(), g.Addr.Is4())
-}
-
-// score ranks by qualities, the weightiest first.
-func score(qualities ...bool) (n int) {
-	for _, has := range qualities {
-		if n *= 2; has {
-			n++
-		}
-	}
-	return n
+	return GID{}, false
 }
 
 // Interface returns the network interface of the port's first GID that has one
@@ -93,57 +71,47 @@ func (p Port) Rate() (uint64, bool) {
 	return rate, rate > 0
 }
 
-// needsGID reports whether every packet from a port must carry a global route.
-func needsGID(port *verbs.PortAttr) bool {
-	return port.LinkLayer == verbs.IBV_LINK_LAYER_ETHERNET || port.Flags&verbs.IBV_QPF_GRH_REQUIRED != 0
-}
-
 // Port queries a port. Number 0 selects the one that a QP gets by default: the
 // first active one with a usable address, or else the nearest to that.
 func (d *Device) Port(number uint8) (Port, error) {
 	return use(d, func() (Port, error) {
-		best, err := d.choose(number, d.source)
-		return best.port, err
+		best, err := d.addresses.Survey(number, d.source)
+		p := Port{Number: best.Port.Number, Attr: best.Port.Attr}
+		for _, g := range best.Port.GIDs {
+			p.GIDs = append(p.GIDs, GID{g.Index, g.Addr, g.Type, g.Interface, g.Foreign, g.Down})
+		}
+		return p, err
 	})
 }
 
-func (d *Device) checkPort(number uint8) error {
-	if count := d.attr.OrigAttr.PhysPortCnt; number == 0 || number > count {
-		return invalid("%s has no port %d: it has %d", d.name, number, count)
-	}
-	return nil
+// Source chooses a local address, and with it a port and a device. An address
+// must fit every field that is set, so the zero Source takes any.
+//
+// On InfiniBand and iWARP a GID is not an IP address, and stands for those of
+// its network interface too.
+type Source struct {
+	Addr netip.Addr
+	// Subnet holds the address. Use 0.0.0.0/0 or ::/0 to choose an IP version.
+	Subnet netip.Prefix
+	// Interface is a name such as "eth0", or "eth0.100" for a VLAN.
+	Interface string
 }
 
-func (d *Device) port(number uint8, links *netif.Links) (p Port, err error) {
-	p.Number = number
-	if err := d.driver.QueryPort(number, &p.Attr); err != nil {
-		return Port{}, err
-	}
-	entries, err := d.driver.QueryGIDs(number, &p.Attr)
-	if err != nil {
-		return Port{}, fmt.Errorf("GIDs of %s port %d: %w", d.name, number, err)
-	}
-	for _, e := range entries {
-		g := GID{Index: int(e.GIDIndex), Addr: gidAddr(&e.GID), Type: e.GIDType}
-		var owner netif.Owner
-		if d.isRoCE(&p.Attr) {
-			owner = links.OfRoCE(g.Addr, int(e.NdevIfindex))
-		} else {
-			owner = links.OfHardware(e.GID.Raw())
-		}
-		g.Interface, g.Foreign, g.down = owner.Name, owner.Foreign, owner.Down
-		p.GIDs = append(p.GIDs, g)
-	}
-	return p, nil
-}
+// WithSource makes [Open] choose a device that has such an address, or refuse
+// a named one that has none. It is also the default of [QPConfig.Source].
+func WithSource(source Source) Option { return func(s *settings) { s.source = source } }
 
-func (d *Device) isRoCE(port *verbs.PortAttr) bool {
-	return port.LinkLayer == verbs.IBV_LINK_LAYER_ETHERNET && d.transport != verbs.IBV_TRANSPORT_IWARP
-}
+// String lists the fields that are set.
+func (s Source) String() string { return address.Source(s).String() }
 
-func gidAddr(gid *verbs.GID) netip.Addr { return netip.AddrFrom16(gid.Raw()).Unmap() }
-
-func rawGID(addr netip.Addr) (gid verbs.GID) {
-	gid.SetRaw(addr.As16())
-	return gid
+// Route is how packets travel to a peer.
+type Route struct {
+	// ServiceLevel, from 0 to 15, picks the lane on InfiniBand and the VLAN priority on RoCE.
+	ServiceLevel uint8
+	// TrafficClass is the IP type-of-service byte on RoCE.
+	TrafficClass uint8
+	// HopLimit is 64 by default.
+	HopLimit uint8
+	// FlowLabel has 20 bits, and spreads connections over a network's paths.
+	FlowLabel uint32
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/address"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
@@ -24,10 +25,10 @@ type QP struct {
 	srq            *SRQ
 	kind           verbs.QPType
 	capacity       verbs.QPCap
-	origin         origin
-	binding        atomic.Pointer[binding] // nil unless it is connected over RoCE
-	start          transition              // from RESET to INIT
-	adopted        bool                    // the device's QP is the user's to destroy
+	origin         address.Origin
+	binding        address.Binding
+	start          transition // from RESET to INIT
+	adopted        bool       // the device's QP is the user's to destroy
 
 	// control is held across every control verb on the QP, and guards this group.
 	control sync.Mutex
@@ -121,6 +122,7 @@ func (qp *QP) destroy() (err error) {
 		qp.checkTimer.Stop()
 	}
 	qp.wakeWaiters()
+	qp.binding.Release()
 	qp.pd.forgetDatagramQP(qp)
 	if qp.srq != nil {
 		qp.srq.leave(qp)

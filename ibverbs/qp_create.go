@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/address"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
@@ -89,7 +90,10 @@ func (pd *PD) createQP(config QPConfig) (*QP, error) {
 
 // newQP returns a QP that has an address, and nothing on the device.
 func (pd *PD) newQP(config QPConfig, capacity verbs.QPCap) (*QP, error) {
-	origin, err := pd.node.device.chooseOrigin(config)
+	d := pd.node.device
+	origin, err := d.addresses.Choose(address.Want{
+		Port: config.Port, Source: address.Source(config.Source), GIDIndex: config.GIDIndex, PKeyIndex: config.PKeyIndex, Default: d.source,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -101,11 +105,12 @@ func (pd *PD) newQP(config QPConfig, capacity verbs.QPCap) (*QP, error) {
 
 // prepare sets up what follows from the device's QP.
 func (qp *QP) prepare(config QPConfig) {
-	limits, port := &qp.pd.node.device.attr.OrigAttr, Port{Number: qp.origin.port, Attr: qp.origin.attr}
+	limits, port := &qp.pd.node.device.attr.OrigAttr, Port{Number: qp.origin.Port, Attr: qp.origin.Attr}
 	qp.endpoint = Endpoint{
-		GID: qp.origin.gid.Addr, LID: port.Attr.LID, QPN: qp.hw.Raw.QPNum, PSN: rand.Uint32() & max24, QKey: config.QKey,
+		GID: qp.origin.GID.Addr, LID: port.Attr.LID, QPN: qp.hw.Raw.QPNum, PSN: rand.Uint32() & max24, QKey: config.QKey,
 		MTU: port.Attr.ActiveMTU, MaxReads: uint8(min(limits.MaxQPRdAtom, math.MaxUint8)),
 	}
+	config.PKeyIndex = qp.origin.PKeyIndex
 	qp.start = config.start(port.Number, limits)
 	qp.state.changed = qp.logPhase
 	qp.openQueues(port)

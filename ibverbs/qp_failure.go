@@ -2,6 +2,7 @@ package ibverbs
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -63,12 +64,12 @@ func (qp *QP) findCause() {
 	d := qp.node.device
 	_ = do(d, func() error {
 		var port verbs.PortAttr
-		if d.driver.QueryPort(qp.origin.port, &port) == nil && port.State == verbs.IBV_PORT_DOWN {
+		if d.driver.QueryPort(qp.origin.Port, &port) == nil && port.State == verbs.IBV_PORT_DOWN {
 			qp.state.blame(ErrPortDown, false)
 		}
 		return nil
 	})
-	qp.state.blame(qp.lostAddress(), false)
+	qp.state.blame(qp.binding.Settle(context.Background()), false)
 	if err := d.Err(); errors.Is(err, ErrDeviceFailed) {
 		qp.state.blame(err, false)
 	}
@@ -201,7 +202,7 @@ func (qp *QP) failedBy(event verbs.EventType) {
 
 // losePort fails a connection whose port went down, in place of a device that may not.
 func (qp *QP) losePort(port uint8) {
-	if qp.kind != verbs.IBV_QPT_RC || qp.origin.port != port {
+	if qp.kind != verbs.IBV_QPT_RC || qp.origin.Port != port {
 		return
 	}
 	qp.send.mu.Lock()

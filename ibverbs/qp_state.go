@@ -205,7 +205,7 @@ func (qp *QP) reset(t transition) (err error) {
 
 func (qp *QP) restart(at phase) {
 	qp.state.restart(at)
-	qp.binding.Store(nil)
+	qp.binding.Reset()
 	qp.lastWQE.Store(false)
 	qp.noReads.Store(false)
 	qp.inError.Store(false)

@@ -1,4 +1,5 @@
-// Package hostmem maps page-aligned memory outside the Go heap.
+// Package hostmem maps page-aligned memory outside the Go heap. The collector
+// cannot tell who still holds a slice of it, so its addresses are not used again.
 package hostmem
 
 // Mapping is zeroed, page-aligned memory.

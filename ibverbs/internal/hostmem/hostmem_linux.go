@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,10 +14,6 @@ const (
 
 	protection = unix.PROT_READ | unix.PROT_WRITE
 	anonymous  = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
-
-	// Limits on the address space that freed mappings keep.
-	quarantineCount = 1024
-	quarantineBytes = 64 << 30
 )
 
 // Map returns at least size bytes.
@@ -28,7 +23,7 @@ func Map(size int, pages Pages) (Mapping, error) {
 	}
 	if size >= hugePage && pages == Reserved {
 		if b := mapHuge(roundUp(size, hugePage)); b != nil {
-			return Mapping{Bytes: b, Huge: true}, nil
+			return Mapping{Bytes: live.add(b, len(b)), Huge: true}, nil
 		}
 	}
 	b, err := mapOrdinary(roundUp(size, os.Getpagesize()), pages)
@@ -53,53 +48,39 @@ func mapHuge(size int) []byte {
 }
 
 func mapOrdinary(size int, pages Pages) ([]byte, error) {
-	switch {
-	case size < hugePage:
-		return slots.take(size)
-	case pages == Sparse:
-		return mmap(nil, size, unix.MAP_NORESERVE)
+	if size < hugePage {
+		return live.takeSlot(size)
 	}
-	b, err := mmap(nil, size, 0)
-	if err == nil {
-		_ = unix.Madvise(b, unix.MADV_HUGEPAGE) // only a hint
+	flags := 0
+	if pages == Sparse {
+		flags = unix.MAP_NORESERVE
 	}
-	return b, err
+	// Whole huge pages, so that the kernel leaves no gap between neighbours to align them.
+	b, err := mmap(nil, roundUp(size, hugePage), flags)
+	if err != nil {
+		return nil, err
+	}
+	if pages != Sparse {
+		_ = unix.Madvise(b[:size], unix.MADV_HUGEPAGE) // only a hint
+	}
+	return live.add(b, size), nil
 }
 
-// quarantine holds the addresses of the latest freed mappings, oldest first.
-var quarantine struct {
-	sync.Mutex
-	ranges [][]byte
-	bytes  int64
-}
-
-// Free gives the pages back to the system. The addresses stay mapped, to
-// zeros, for a while: the collector cannot tell who still holds a slice of
-// them, and a goroutine that lost a race with Close must not fault.
+// Free drops the reference that Map gave. With the last one the pages go back
+// to the system, and the addresses read as zeros.
 func (m Mapping) Free() {
-	if len(m.Bytes) == 0 {
-		return
+	if len(m.Bytes) > 0 {
+		live.release(m.Bytes)
 	}
-	if len(m.Bytes) < hugePage {
-		discard(m.Bytes)
-	} else if _, err := mmap(unsafe.Pointer(&m.Bytes[0]), len(m.Bytes), unix.MAP_FIXED|unix.MAP_NORESERVE); err != nil {
-		// A failed fixed mapping may have left a hole, which is no longer ours to unmap.
-		return
+}
+
+// Retain keeps the mapping that has memory's first byte until release is
+// called, once. It does nothing for other memory.
+func Retain(memory []byte) (release func()) {
+	if !live.retain(memory) {
+		return func() {}
 	}
-	q := &quarantine
-	q.Lock()
-	defer q.Unlock()
-	q.ranges = append(q.ranges, m.Bytes)
-	q.bytes += int64(len(m.Bytes))
-	for len(q.ranges) > quarantineCount || q.bytes > quarantineBytes && len(q.ranges) > 1 {
-		oldest := q.ranges[0]
-		q.ranges, q.bytes = q.ranges[1:], q.bytes-int64(len(oldest))
-		if len(oldest) < hugePage {
-			slots.put(oldest)
-		} else {
-			munmap(oldest)
-		}
-	}
+	return func() { live.release(memory) }
 }
 
 func munmap(b []byte) {
@@ -122,3 +103,7 @@ func mmap(at unsafe.Pointer, size, flags int) ([]byte, error) {
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
+func start(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
+func end(b []byte) uintptr { return start(b) + uintptr(len(b)) }

@@ -3,6 +3,7 @@ package hostmem
 import (
 	"bytes"
 	"math"
+	"math/bits"
 	"os"
 	"testing"
 	"unsafe"
@@ -58,39 +59,61 @@ func TestFreedMemoryIsZerosAndDoesNotFault(t *testing.T) {
 	m.Bytes[len(m.Bytes)-1] = 1
 }
 
-func TestQuarantineIsBounded(t *testing.T) {
-	mappings := make([]Mapping, quarantineCount+1)
-	for i := range mappings {
-		var err error
-		mappings[i], err = Map(1, Reserved)
-		require.NoError(t, err)
-	}
-	large, err := Map(hugePage, Sparse)
+func mappingCount(t *testing.T) int {
+	maps, err := os.ReadFile("/proc/self/maps")
 	require.NoError(t, err)
-	large.Free()
-	assert.NoError(t, unix.Msync(large.Bytes, unix.MS_ASYNC))
-	for _, m := range mappings {
+	return bytes.Count(maps, []byte("\n"))
+}
+
+func TestNoAddressIsUsedAgain(t *testing.T) {
+	for _, size := range []int{1, hugePage / 2, hugePage + 1} {
+		before, seen := mappingCount(t), map[uintptr][]byte{}
+		for range 20 * quarantineCount {
+			m, err := Map(size, Sparse)
+			require.NoError(t, err)
+			require.Nil(t, seen[start(m.Bytes)])
+			seen[start(m.Bytes)], m.Bytes[0] = m.Bytes[:1], 1
+			m.Free()
+		}
+		for _, stale := range seen {
+			require.Zero(t, stale[0])
+		}
+		assert.Less(t, mappingCount(t)-before, 200, "mappings left by regions of %d bytes", size)
+	}
+}
+
+func TestRetiredAddressSpaceIsBounded(t *testing.T) {
+	const size = math.MaxInt >> (bits.UintSize/2 - 4) // 32 GiB
+	for range 8192 {
+		m, err := Map(size, Sparse)
+		require.NoError(t, err, "after more than the whole address space")
 		m.Free()
 	}
-	// msync fails on addresses that are not mapped.
-	assert.ErrorIs(t, unix.Msync(large.Bytes, unix.MS_ASYNC), unix.ENOMEM)
-	assert.EqualValues(t, quarantineCount*os.Getpagesize(), quarantine.bytes)
+}
 
-	mappings[0].Bytes[0] = 1 // a late write
-	again, err := Map(1, Reserved)
-	require.NoError(t, err)
-	defer again.Free()
-	assert.Same(t, &mappings[0].Bytes[0], &again.Bytes[0], "the slot that left the quarantine")
-	assert.True(t, zeroed(again.Bytes))
+func TestMemoryLastsUntilItsLastReference(t *testing.T) {
+	for _, size := range []int{100, hugePage + 100} {
+		m, err := Map(size, Reserved)
+		require.NoError(t, err)
+		m.Bytes[0] = 1
+		first, second := Retain(m.Bytes[size-1:]), Retain(m.Bytes)
+		m.Free()
+		second()
+		assert.EqualValues(t, 1, m.Bytes[0])
+		first()
+		assert.Zero(t, m.Bytes[0])
+
+		m.Bytes[0] = 2
+		Retain(m.Bytes)()
+		assert.EqualValues(t, 2, m.Bytes[0], "memory is freed once")
+	}
+	heap := []byte{1}
+	Retain(heap)()
+	assert.EqualValues(t, 1, heap[0])
 }
 
 func TestHolesBetweenSmallMappingsCostNoMapping(t *testing.T) {
-	count := func() int {
-		maps, err := os.ReadFile("/proc/self/maps")
-		require.NoError(t, err)
-		return bytes.Count(maps, []byte("\n"))
-	}
-	before := count()
+	before := mappingCount(t)
 	mappings := make([]Mapping, 140_000)
 	for i := range mappings {
 		var err error
@@ -101,7 +124,7 @@ func TestHolesBetweenSmallMappingsCostNoMapping(t *testing.T) {
 		for i := first; i < len(mappings); i += 2 {
 			mappings[i].Free()
 		}
-		assert.Less(t, count()-before, 200)
+		assert.Less(t, mappingCount(t)-before, 200)
 	}
 }
 

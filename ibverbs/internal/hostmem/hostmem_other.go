@@ -23,6 +23,9 @@ func Map(size int, _ Pages) (Mapping, error) {
 // Free does nothing.
 func (Mapping) Free() {}
 
+// Retain does nothing.
+func Retain([]byte) (release func()) { return func() {} }
+
 // LockLimit reports no limit.
 func LockLimit() (uint64, bool) { return 0, false }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unsafe"
 )
 
 // Inspect says how memory is mapped. It is slow, and for explaining a failure.
@@ -13,8 +12,8 @@ func Inspect(memory []byte) Kind {
 	if err != nil {
 		return Kind{}
 	}
-	start := uint64(uintptr(unsafe.Pointer(unsafe.SliceData(memory))))
-	return inspect(string(maps), start, start+uint64(len(memory)))
+	first := uint64(start(memory))
+	return inspect(string(maps), first, first+uint64(len(memory)))
 }
 
 func inspect(maps string, start, end uint64) (kind Kind) {
