@@ -109,7 +109,7 @@ func (ah *AH) destroy() error {
 	ah.refuse()
 	ah.pd.waitForDatagramPosts()
 	ah.binding.Release()
-	return destroyed(d.driver.DestroyAH(ah.target.AH))
+	return d.destroyed(d.driver.DestroyAH(ah.target.AH))
 }
 
 // Close destroys the handle. Sends to it that have not completed may fail.

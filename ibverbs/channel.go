@@ -109,7 +109,7 @@ func (c *Channel) destroy(owned bool) error {
 	if !owned {
 		return nil
 	}
-	return destroyed(d.driver.DestroyChannel(c.raw))
+	return d.destroyed(d.driver.DestroyChannel(c.raw))
 }
 
 // closeIfUnused closes an implicit channel that has no CQ.

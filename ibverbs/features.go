@@ -90,8 +90,8 @@ var featureRules = [...]featureRule{
 	FeatureInline:         {name: "inline data", quirk: quirks.Inline},
 	FeatureRNRRetry:       {name: "RNR retry", quirk: quirks.RNRRetry, notOnIWARP: "on iWARP a message needs a posted receive"},
 	FeatureSolicitedOnly:  {name: "solicited-only waits", quirk: quirks.SolicitedOnly},
-	FeatureWindows1:       {name: "type 1 windows", reported: hasCapability(verbs.IBV_DEVICE_MEM_WINDOW)},
-	FeatureWindows2:       {name: "type 2 windows", reported: hasCapability(windowType2)},
+	FeatureWindows1:       {name: "type 1 windows", quirk: quirks.Windows, reported: hasCapability(verbs.IBV_DEVICE_MEM_WINDOW)},
+	FeatureWindows2:       {name: "type 2 windows", quirk: quirks.Windows, reported: hasCapability(windowType2)},
 	FeatureMulticast:      {name: "multicast", reported: func(d *Device) bool { return d.attr.OrigAttr.MaxMcastGrp > 0 }},
 	FeatureFlush:          {name: "flush", quirk: quirks.Flush, reported: func(d *Device) bool { return d.attr.DeviceCapFlagsEx&driver.FlushCapabilities != 0 }},
 	FeatureOnDemand:       {name: "on-demand paging", reported: func(d *Device) bool { return d.attr.ODPCaps.GeneralCaps&verbs.IBV_ODP_SUPPORT != 0 }},
@@ -135,6 +135,8 @@ func (d *Device) Supports(f Feature) error {
 		reason = fmt.Sprintf("it needs rdma-core %d, and this is %d", quirks.FlushRelease, d.quirks.Release)
 	case d.quirks.Lacks&rule.quirk != 0:
 		reason = fmt.Sprintf("the %s provider lacks it", d.quirks.Provider)
+	case d.quirks.LacksOnIWARP&rule.quirk != 0 && d.transport == verbs.IBV_TRANSPORT_IWARP:
+		reason = fmt.Sprintf("the %s provider lacks it on iWARP", d.quirks.Provider)
 	case d.quirks.Unreported&rule.quirk != 0, rule.reported != nil && !rule.reported(d):
 		reason = "the device does not report it"
 	default:

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"syscall"
 
+	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
 )
 
@@ -140,8 +141,27 @@ func closeObject(o object) error {
 	return o.life().Close()
 }
 
-// destroyed filters the result of a destroying verb. EIO comes from a device
-// that is gone, and the kernel has destroyed the object with it.
+// destroyed filters the result of a destroying verb. A device that is gone gives
+// EIO, and the kernel has destroyed the object with it. But a working one gives EIO
+// too, for a command that its firmware refuses, and the object then lives on
+// (the kernel's __bnxt_qplib_rcfw_send_message and irdma_wait_event).
+func (d *Device) destroyed(err error) error {
+	if d.isGone(err) {
+		return nil
+	}
+	return err
+}
+
+// isGone reports whether a verb's error means that the device has failed or was removed.
+func (d *Device) isGone(err error) bool {
+	if !errors.Is(err, syscall.EIO) {
+		return false
+	}
+	// The event may not have been read yet. After a removal the kernel gives EIO for every command.
+	return errors.Is(d.Err(), ErrDeviceFailed) || errors.Is(d.driver.QueryPort(1, new(verbs.PortAttr)), syscall.EIO)
+}
+
+// destroyed takes every EIO for success.
 func destroyed(err error) error {
 	if errors.Is(err, syscall.EIO) {
 		return nil

@@ -50,7 +50,7 @@ func (qp *QP) DetachMulticast(gid netip.Addr, lid uint16) error {
 }
 
 func (qp *QP) detach(g group) error {
-	err := destroyed(qp.node.device.driver.DetachMcast(qp.hw.Raw, new(address.Raw(g.gid)), g.lid))
+	err := qp.node.device.destroyed(qp.node.device.driver.DetachMcast(qp.hw.Raw, new(address.Raw(g.gid)), g.lid))
 	if err == nil {
 		delete(qp.groups, g)
 	}

@@ -26,12 +26,15 @@ func (pd *PD) AllocMW(kind verbs.MWType) (*MW, error) {
 			return nil, invalid("unknown window type %d", kind)
 		}
 		d := pd.node.device
+		if err := d.Supports(FeatureWindows1 + Feature(kind-verbs.IBV_MW_TYPE_1)); err != nil {
+			return nil, err
+		}
 		raw, err := d.driver.AllocMW(pd.raw, kind)
 		if err != nil {
-			return nil, d.explain(err, FeatureWindows1+Feature(kind-verbs.IBV_MW_TYPE_1))
+			return nil, err
 		}
 		mw := &MW{pd: pd, raw: raw}
-		mw.node.link(lifetime.Spec{Rank: rankMW, Destroy: func() error { return destroyed(d.driver.DeallocMW(raw)) }}, pd)
+		mw.node.link(lifetime.Spec{Rank: rankMW, Destroy: func() error { return d.destroyed(d.driver.DeallocMW(raw)) }}, pd)
 		return mw, nil
 	})
 	return mw, during("allocate window", err)

@@ -33,7 +33,7 @@ func (d *Device) AllocPD() (*PD, error) {
 			return nil, err
 		}
 		pd := &PD{raw: raw, datagramQPs: map[*QP]struct{}{}}
-		pd.node.link(lifetime.Spec{Rank: rankPD, Destroy: func() error { return destroyed(d.driver.DeallocPD(raw)) }}, d)
+		pd.node.link(lifetime.Spec{Rank: rankPD, Destroy: func() error { return d.destroyed(d.driver.DeallocPD(raw)) }}, d)
 		return pd, nil
 	})
 	return pd, during("allocate PD", err)

@@ -120,3 +120,16 @@ func TestAnExtendedPollTakesTheLibrarysLockOnceTheHandleIsOut(t *testing.T) {
 	verbs.EndPoll(raw)
 	assert.Equal(t, []uint64{2}, <-polled)
 }
+
+func TestNoDirectCallsWhereAPollMayWait(t *testing.T) {
+	for _, name := range []string{"MLX5_FREEZE_ON_ERROR_CQE", "MLX5_STALL_CQ_POLL"} {
+		// libmlx5 keeps the first variable's value for the process, so 0 comes last.
+		for _, value := range []string{"1", "0"} {
+			t.Run(name+"="+value, func(t *testing.T) {
+				t.Setenv(name, value)
+				want := map[string]ibverbs.CallPath{"1": ibverbs.PathScheduler, "0": libraryPath()}[value]
+				assertPaths(t, open(t, ibverbs.PathAuto).QP(ibverbs.QPConfig{}), want, want)
+			})
+		}
+	}
+}

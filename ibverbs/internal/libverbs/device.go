@@ -1,6 +1,8 @@
 package libverbs
 
 import (
+	"os"
+	"slices"
 	"sync"
 
 	"github.com/genverbs/verbs"
@@ -31,10 +33,22 @@ func Wrap(context *verbs.Context) (driver.Device, error) {
 	d := &device{context: context, name: name, quirks: quirks.Of(p.Name, p.Release)}
 	d.unlocked = sync.OnceValue(d.findUnlocked)
 	d.quirks.HasDC = d.quirks.HasDC && d.hasLibmlx5()
+	if p.Name == "mlx5" && mlx5PollsMayWait() {
+		d.quirks.NoSyscall = 0 // a post can spin on the lock of a poll that waits
+	}
 	if d.quirks.HasSRD {
 		d.askEFA()
 	}
 	return d, nil
+}
+
+// mlx5PollsMayWait reports whether libmlx5 was told to sleep in a poll
+// (mlx5_parse_cqe) or to spin in one (mlx5_stall_poll_cq).
+func mlx5PollsMayWait() bool {
+	return slices.ContainsFunc([]string{"MLX5_FREEZE_ON_ERROR_CQE", "MLX5_STALL_CQ_POLL"}, func(name string) bool {
+		value, set := os.LookupEnv(name)
+		return set && value != "0"
+	})
 }
 
 func (d *device) Context() *verbs.Context        { return d.context }

@@ -16,12 +16,14 @@ import (
 // device is the library's driver, with native queues in place of its own.
 type device struct {
 	driver.Device
-	hasAtomics bool
-	addresses  addressLayout
-	domains    atomic.Int32
-	qps        qpTable
-	cqs        sync.Map // *verbs.CQ to *completionQueue
-	srqs       sync.Map // *verbs.SRQ to *sharedQueue
+	hasAtomics  bool
+	blueFlame   bool
+	maxSRQDepth uint32
+	addresses   addressLayout
+	domains     atomic.Int32
+	qps         qpTable
+	cqs         sync.Map // *verbs.CQ to *completionQueue
+	srqs        sync.Map // *verbs.SRQ to *sharedQueue
 }
 
 // Wrap returns a driver whose queues are native, or library itself if none can be.
@@ -41,7 +43,17 @@ func Wrap(library driver.Device) (driver.Device, error) {
 	if err := library.QueryDevice(&attr); err != nil {
 		return nil, err
 	}
-	return &device{Device: library, hasAtomics: attr.OrigAttr.AtomicCap != verbs.IBV_ATOMIC_NONE}, nil
+	return &device{
+		Device: library, hasAtomics: attr.OrigAttr.AtomicCap != verbs.IBV_ATOMIC_NONE,
+		blueFlame: allowsBlueFlame(), maxSRQDepth: uint32(attr.OrigAttr.MaxSRQWR),
+	}, nil
+}
+
+// allowsBlueFlame reads the variables that post_send_db obeys. Without the
+// preference the library still uses BlueFlame for inline data, and we do not.
+func allowsBlueFlame() bool {
+	shutUp, set := os.LookupEnv("MLX5_SHUT_UP_BF")
+	return (!set || shutUp == "0") && os.Getenv("MLX5_POST_SEND_PREFER_BF") != "0"
 }
 
 func (d *device) Quirks() quirks.Quirks {
@@ -101,7 +113,13 @@ func (d *device) DestroyCQ(cq driver.CQ) error {
 }
 
 func (d *device) CreateSRQ(pd *verbs.PD, attr *verbs.SRQInitAttr) (driver.SRQ, error) {
-	srq, err := d.Device.CreateSRQ(pd, attr)
+	// The library does not say where its own wait queue is, so ours is the second half of a longer ring.
+	asked := *attr
+	waitQueue := attr.Attr.MaxWR > 0 && attr.Attr.MaxWR < d.maxSRQDepth/2
+	if waitQueue {
+		asked.Attr.MaxWR = 2*attr.Attr.MaxWR + 1
+	}
+	srq, err := d.Device.CreateSRQ(pd, &asked)
 	if err != nil {
 		return srq, err
 	}
@@ -109,7 +127,9 @@ func (d *device) CreateSRQ(pd *verbs.PD, attr *verbs.SRQInitAttr) (driver.SRQ, e
 	if err := mlx5dv.InitObj(&mlx5dv.Obj{SRQ: mlx5dv.ObjSRQ{In: srq.Raw, Out: &ring}}, mlx5dv.MLX5DV_OBJ_SRQ); err != nil {
 		return driver.SRQ{}, errors.Join(err, d.Device.DestroySRQ(srq))
 	}
-	q := newSharedQueue(&ring)
+	q := newSharedQueue(&ring, waitQueue)
+	attr.Attr = asked.Attr
+	attr.Attr.MaxWR = uint32(q.tail)
 	d.srqs.Store(srq.Raw, q)
 	srq.Recvs = q
 	return srq, nil

@@ -260,3 +260,50 @@ func TestAnUnknownEntryIsAnErrorAndHidesNoOther(t *testing.T) {
 	assert.ErrorContains(t, err, "unexpected completion entry 0xc0")
 	assert.Equal(t, []uint64{3, 4}, h.poll(cq, 8))
 }
+
+func TestAFaultedEntryIsNotOverwritten(t *testing.T) {
+	h := newHost(t, true)
+	srq := h.srq(3)
+	q := srq.Recvs.(*sharedQueue)
+	post := func(id uint64) error {
+		wr := &verbs.RecvWR{WRID: id}
+		wr.SetSGList([]verbs.SGE{{Addr: id, Length: 1}})
+		_, err := q.PostRecv(wr)
+		return err
+	}
+	for id := range uint64(3) {
+		require.NoError(t, post(id))
+	}
+	faulted, next := q.segments(0)[0], q.link(0).NextWQEIndex.Host()
+	q.repost(0)
+	require.ErrorIs(t, post(9), unix.ENOMEM, "the depth has changed")
+
+	// The queue stays full while its entries go round.
+	var ids []uint64
+	for id := uint64(3); id < 20; id++ {
+		ids = append(ids, q.retire(next))
+		next = q.link(next).NextWQEIndex.Host()
+		require.NoError(t, post(id))
+		require.Equal(t, faulted, q.segments(0)[0])
+	}
+	assert.Equal(t, []uint64{1, 2, 0, 3, 4}, ids[:5])
+}
+
+func TestBlueFlameObeysTheLibrarysVariables(t *testing.T) {
+	for _, c := range []struct {
+		name, value string
+		want        bool
+	}{
+		{"MLX5_SHUT_UP_BF", "0", true}, {"MLX5_SHUT_UP_BF", "1", false},
+		{"MLX5_POST_SEND_PREFER_BF", "1", true}, {"MLX5_POST_SEND_PREFER_BF", "0", false},
+	} {
+		t.Run(c.name+"="+c.value, func(t *testing.T) {
+			t.Setenv(c.name, c.value)
+			h := newHost(t, true)
+			cq := h.cq(driver.CQConfig{Size: 31})
+			qp := h.keep(h.loop(cq, cq, driver.SRQ{}))
+			assert.Equal(t, c.want, qp.Sends.(*sendQueue).doorbell.size != 0)
+			h.exchange(qp, driver.SRQ{}, 1, 0)
+		})
+	}
+}

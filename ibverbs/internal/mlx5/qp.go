@@ -34,7 +34,7 @@ func (d *device) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 	}
 
 	own := *attr
-	if qp.sendCQ != nil {
+	if qp.sendCQ != nil && d.blueFlame {
 		if qp.domain = newDomain(attr.PD, &d.domains); qp.domain != nil {
 			own.PD = qp.domain.parent
 		}

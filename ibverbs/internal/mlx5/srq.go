@@ -21,13 +21,22 @@ type sharedQueue struct {
 	ids        []uint64
 	head, tail uint16
 	posted     uint16
+	// waiting are entries outside the list, of which oldest has been there longest.
+	waiting []uint16
+	oldest  int
 }
 
-func newSharedQueue(ring *mlx5dv.SRQ) *sharedQueue {
-	return &sharedQueue{
+// newSharedQueue takes a new ring, whose list is in order.
+func newSharedQueue(ring *mlx5dv.SRQ, waitQueue bool) *sharedQueue {
+	q := &sharedQueue{
 		entries: ring.Buf, record: ring.DBRec, stride: ring.Stride,
 		ids: make([]uint64, ring.Tail+1), head: uint16(ring.Head), tail: uint16(ring.Tail),
 	}
+	for waitQueue && len(q.waiting) < len(q.ids)/2 {
+		q.waiting = append(q.waiting, q.tail)
+		q.tail--
+	}
+	return q
 }
 
 func (q *sharedQueue) link(i uint16) *mlx5dv.WQESRQNextSeg {
@@ -66,11 +75,18 @@ func (q *sharedQueue) retire(i uint16) uint64 {
 	return q.ids[i]
 }
 
-// repost gives the adapter a request back, which it dropped at a page fault.
+// repost is mlx5_complete_odp_fault: it gives the adapter a request back, which it
+// dropped at a page fault. The kernel has yet to read the entry to learn which pages
+// are wanted, so it goes to the wait queue, where no post overwrites it.
 func (q *sharedQueue) repost(i uint16) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.free(i)
+	spare := i
+	if len(q.waiting) > 0 {
+		spare, q.waiting[q.oldest] = q.waiting[q.oldest], i
+		q.oldest = (q.oldest + 1) % len(q.waiting)
+	}
+	q.free(spare)
 	copy(q.take(q.ids[i]), q.segments(i))
 	publish(q.record, ffi.ToBE32(uint32(q.posted)))
 }

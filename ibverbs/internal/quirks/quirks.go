@@ -34,6 +34,7 @@ const (
 	RNRRetry
 	Channels
 	ReplyAH
+	Windows
 )
 
 // Quirks is one provider's row of the table.
@@ -47,6 +48,8 @@ type Quirks struct {
 	NoSyscall Verbs
 	// Lacks has what the provider refuses, or accepts and gets wrong.
 	Lacks Features
+	// LacksOnIWARP has what it lacks besides, on an adapter that is set to iWARP.
+	LacksOnIWARP Features
 	// Unreported has what this adapter is without, by the provider's own query. No row sets it.
 	Unreported Features
 	// HasSRD means that the device has scalable reliable datagrams.

@@ -20,16 +20,17 @@ var unknown = Quirks{
 // Linux 6.12. "Firmware" means that the source cannot show it, so the safe value stands.
 var table = map[string]Quirks{
 	"bnxt_re": { // any doorbell may wait: bnxt_re_do_pacing
-		Lacks:                   UC | Flush | Timestamps, // bnxt_re_cntx_ops has no create_cq_ex
-		DropsCompletionsOnReset: true,                    // bnxt_re_cleanup_cq
-		FixedCQSize:             true,                    // bnxt_re_resize_cq can time out, or free the live ring
-		HalfCQ:                  true,                    // bnxt_re_create_cq doubles the size, for bnxt_re_check_and_ring_cq_db
+		// bnxt_re_cntx_ops has no create_cq_ex or alloc_mw, and bnxt_re_poll_success_rcqe never sets IBV_WC_WITH_INV.
+		Lacks:                   UC | Flush | Timestamps | Windows | SendInvalidate,
+		DropsCompletionsOnReset: true, // bnxt_re_cleanup_cq
+		FixedCQSize:             true, // bnxt_re_resize_cq can time out, or free the live ring
+		HalfCQ:                  true, // bnxt_re_create_cq doubles the size, for bnxt_re_check_and_ring_cq_db
 	},
 	"cxgb4": {
-		NoSyscall:                Poll | Arm, // posts may call ring_kernel_db
-		Lacks:                    UC | UD | SendImm | Flush | Timestamps,
-		RefusesPostsAfterFailure: true, // c4iw_post_send, c4iw_post_receive
-		DropsCompletionsOnReset:  true, // poll_cq
+		NoSyscall:                Poll | Arm,                                       // posts may call ring_kernel_db
+		Lacks:                    UC | UD | SendImm | Flush | Timestamps | Windows, // c4iw_ctx_common_ops has no alloc_mw
+		RefusesPostsAfterFailure: true,                                             // c4iw_post_send, c4iw_post_receive
+		DropsCompletionsOnReset:  true,                                             // poll_cq
 		FixedCQSize:              true,
 		ReadNeedsRemoteWrite:     true, // as the kernel does in core/rw.c
 	},
@@ -151,11 +152,12 @@ var table = map[string]Quirks{
 var irdma = Quirks{
 	NoSyscall:               Poll | Arm, // posts may call irdma_issue_flush
 	Lacks:                   UC | Flush,
-	FlushNeedsModifyQP:      true, // irdma_upost_send flushes only once the library knows of the failure
-	DropsCompletionsOnReset: true, // irdma_clean_cqes
-	FixedCQSize:             true, // irdma_uresize_cq needs a feature of the adapter
-	NeedsRecvSGE:            true, // irdma_set_fragment
-	ReadNeedsRemoteWrite:    true, // as the kernel does in core/rw.c
+	LacksOnIWARP:            SendImm, // kernel irdma_create_qp
+	FlushNeedsModifyQP:      true,    // irdma_upost_send flushes only once the library knows of the failure
+	DropsCompletionsOnReset: true,    // irdma_clean_cqes
+	FixedCQSize:             true,    // irdma_uresize_cq needs a feature of the adapter
+	NeedsRecvSGE:            true,    // irdma_set_fragment
+	ReadNeedsRemoteWrite:    true,    // as the kernel does in core/rw.c
 }
 
 // rdmavt is the kernel's software transport under hfi1 and qib.
