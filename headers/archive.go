@@ -93,7 +93,8 @@ func unpack(r io.Reader) (fstest.MapFS, error) {
 func keep(files fstest.MapFS, entry *tar.Header, content io.Reader) error {
 	name := path.Clean(entry.Name)
 	base := path.Base(name)
-	if entry.Typeflag != tar.TypeReg || path.Ext(base) != ".h" && base != cmakeLists && base != "libibverbs.pc" {
+	isPage := sourcePage.MatchString(name) || strings.HasSuffix(path.Dir(name), manualDir)
+	if entry.Typeflag != tar.TypeReg || path.Ext(base) != ".h" && base != cmakeLists && base != "libibverbs.pc" && !isPage {
 		return nil
 	}
 	if files[name] != nil {

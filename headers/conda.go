@@ -38,7 +38,11 @@ func condaInstall(ctx context.Context, tool, version string) (*Release, error) {
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%s: %w: %s", filepath.Base(tool), err, lastWords(string(output)))
 	}
-	return open(prefix)
+	release, err := open(prefix)
+	if err == nil {
+		release.Manual = inMemory(release.Manual)
+	}
+	return release, err
 }
 
 // lastWords returns the end of a tool's output, where it gives its reason, as one line.

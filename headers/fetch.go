@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing/fstest"
 
@@ -70,10 +71,20 @@ func (p *Pin) restrict(release *Release) error {
 func (p *Pin) fromSystem(context.Context, string) (*Release, error) {
 	for _, prefix := range systemPrefixes {
 		if release, err := open(prefix); err == nil && p.Check(release) == nil {
+			release.Manual = nil // most of it is not rdma-core's, and would be cached
 			return release, nil
 		}
 	}
 	return nil, fmt.Errorf("none under %s match", strings.Join(systemPrefixes, " or "))
+}
+
+func (r *Release) copyTo(dir string) error {
+	if r.Manual != nil && exists(r.Manual, ".") {
+		if err := os.CopyFS(filepath.Join(dir, manualDir), r.Manual); err != nil {
+			return err
+		}
+	}
+	return os.CopyFS(dir, r.FS)
 }
 
 // A source is one place to get a release from.
@@ -112,7 +123,7 @@ func find(ctx context.Context, version string, accept func(*Release) error, sour
 		release.Version = version
 		if cacheErr == nil {
 			// A read-only cache costs the next run time, and this one nothing.
-			_ = cachedir.Publish(cache, func(staging string) error { return os.CopyFS(staging, release.FS) })
+			_ = cachedir.Publish(cache, release.copyTo)
 		}
 		return release, nil
 	}

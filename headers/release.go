@@ -26,6 +26,9 @@ type Release struct {
 	Version string
 	// FS holds the headers as they are installed, under infiniband/ and rdma/.
 	FS fs.FS
+	// Manual holds the pages of section 3, as they are installed or as the source
+	// tree has them. It may be nil or lack its directory.
+	Manual fs.FS
 }
 
 // Open reads the release at path: an install prefix, an include directory, an
@@ -59,7 +62,8 @@ func open(name string) (*Release, error) {
 	}
 	// An include directory's version is told by the libraries beside it.
 	if dir, err := filepath.Abs(name); err == nil && release.Version == "" && filepath.Base(dir) == "include" {
-		release.Version = installedVersion(os.DirFS(filepath.Dir(dir)))
+		prefix := os.DirFS(filepath.Dir(dir))
+		release.Version, release.Manual = installedVersion(prefix), installedManual(prefix)
 	}
 	return release, nil
 }
@@ -71,10 +75,10 @@ func fromTree(tree fs.FS) (*Release, error) {
 		return fromSource(tree)
 	case exists(tree, "include/"+mainHeader):
 		files, err := installedHeaders(tree, "include")
-		return &Release{Version: installedVersion(tree), FS: files}, err
+		return &Release{Version: installedVersion(tree), FS: files, Manual: installedManual(tree)}, err
 	case exists(tree, mainHeader):
 		files, err := installedHeaders(tree, ".")
-		return &Release{FS: files}, err
+		return &Release{FS: files, Manual: installedManual(tree)}, err
 	}
 	return nil, errors.New("no " + mainHeader + " here: want an install prefix, an include directory, or rdma-core's source tree or tarball")
 }

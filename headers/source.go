@@ -21,14 +21,17 @@ var (
 
 // fromSource lays a source tree's headers out as `make install` would.
 func fromSource(tree fs.FS) (*Release, error) {
-	files := fstest.MapFS{}
-	release := &Release{FS: files}
+	files, manual := fstest.MapFS{}, fstest.MapFS{}
+	release := &Release{FS: files, Manual: manual}
 	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
 		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
+		case sourcePage.MatchString(name):
+			addPage(manual, tree, name)
+			return nil
 		case entry.Name() != cmakeLists:
 			return nil
 		}
