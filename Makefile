@@ -15,7 +15,8 @@ DEBIAN_PACKAGES := gcc libc6-dev git xz-utils libelf1 python3 iproute2 qemu-syst
 	gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross \
 	gcc-riscv64-linux-gnu libc6-dev-riscv64-cross \
 	libibverbs-dev librdmacm-dev libibumad-dev ibverbs-providers ibverbs-utils rdmacm-utils \
-	libibmad-dev libibnetdisc-dev infiniband-diags ibsim-utils libumad2sim0 linux-headers-amd64 libfabric-dev libucx-dev
+	libibmad-dev libibnetdisc-dev infiniband-diags ibsim-utils libumad2sim0 linux-headers-amd64 libfabric-dev libucx-dev \
+	liburing-dev libhwloc-dev hwloc-nox libbpf-dev libnl-3-dev libdpdk-dev
 # Releases that tests run against, and those of which they only read the headers.
 LIBRARY_RELEASES := 28.9 65.0
 HEADER_RELEASES := 28.9 64.0
@@ -34,9 +35,9 @@ HOST_PACKAGES = $$(go list ./... | grep -v /tests/device)
 CALLING_PACKAGES := . ./ffi/... ./ibverbs ./internal/fakeverbs ./examples/devinfo \
 	./ibverbs/internal/pollex ./tests/bench ./tests/mlx5 ./tests/differential ./tests/faults ./tests/translation
 # These are left to test-long: two sets of tests, and the race detector's run of the tools and of the waits' model.
-LONG_ON_HOST := TestInstall|TestEachReleaseBuilds|TestGoDoesWhatCDoes/(arm64|ppc64le|riscv64)|TestVM/_on_
+LONG_ON_HOST := TestInstall|TestEachReleaseBuilds|TestGoDoesWhatCDoes/(arm64|ppc64le|riscv64)|TestVM/_on_|TestDPDK|TestLibbpf|TestLibnl
 LONG_IN_VM := TestThousandCycles|TestOtherReleases
-TOOL_PACKAGES := /verbs/(gen|headers|cmd/(genverbs|rxevm)|tests/(abi|downstream|future|install|property|releases|scale))
+TOOL_PACKAGES := /verbs/(gen|headers|cmd/(genverbs|rxevm)|tests/(abi|downstream|future|install|libraries|property|releases|scale))
 MODEL_TESTS := TestEveryInterleaving|TestEqualKeys|TestPruning
 ROUGH_BUILD := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w
 STRICT_TEST := VERBS_TEST_STRICT=1 GORACE=atexit_sleep_ms=0 go test -vet=off -json
@@ -127,7 +128,7 @@ test-grpc: deps
 test-long: test-long-host test-long-device
 
 test-long-host: deps
-	$(STRICT_TEST) -run '$(LONG_ON_HOST)' ./cmd/rxevm $(addprefix ./tests/,differential install releases) $(NOSKIP)
+	$(STRICT_TEST) -run '$(LONG_ON_HOST)' ./cmd/rxevm $(addprefix ./tests/,differential install libraries releases) $(NOSKIP)
 	$(CHECKED_TEST) $$(go list ./... | grep -E '$(TOOL_PACKAGES)|/drain$$') $(NOSKIP)
 	CGO_ENABLED=1 $(call ffi_on,ppc64le,ppc64le,powerpc64le)
 	CGO_ENABLED=1 $(call ffi_on,riscv64,riscv64,riscv64)

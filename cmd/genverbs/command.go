@@ -12,7 +12,7 @@ import (
 
 type command struct {
 	name     string
-	operands []string // their names; all are required
+	operands []string // their names; all are required, and a last "NAME..." may repeat
 	help     string
 	// setup declares the flags, and returns what to do once they are parsed.
 	setup func(*flag.FlagSet) action
@@ -36,12 +36,12 @@ func (c command) run(ctx context.Context, args []string, stdout io.Writer) error
 		flags.PrintDefaults()
 		return err
 	case err != nil:
-	case len(operands) > len(c.operands):
+	case len(operands) > len(c.operands) && !strings.HasSuffix(c.synopsis(), "..."):
 		err = fmt.Errorf("unexpected argument %q", operands[len(c.operands)])
 	case len(operands) < len(c.operands):
 		err = fmt.Errorf("%s is missing", c.operands[len(operands)])
 	case slices.Contains(operands, ""):
-		err = fmt.Errorf("%s is empty", c.operands[slices.Index(operands, "")])
+		err = fmt.Errorf("%s is empty", c.operands[min(slices.Index(operands, ""), len(c.operands)-1)])
 	default:
 		return act(ctx, operands, stdout)
 	}

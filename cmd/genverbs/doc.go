@@ -1,6 +1,8 @@
 // Genverbs generates Go bindings from rdma-core's headers, and from headers
 // like them.
 //
+//	genverbs init HEADER...
+//	                      write the first rules for an installed library
 //	genverbs generate     write the bindings
 //	genverbs check        fail if the written bindings are stale
 //	genverbs verify       compare the bindings with a C compiler's layouts

@@ -16,6 +16,7 @@ import (
 )
 
 var commands = []command{
+	initCommand,
 	generateCommand,
 	checkCommand,
 	verifyCommand,

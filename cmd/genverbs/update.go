@@ -22,14 +22,14 @@ var updateCommand = command{
 		flags.Func("headers", "take the new release from this `path` instead of fetching it", setTo(&path))
 		verbose := declareVerbose(flags)
 		return func(ctx context.Context, operands []string, stdout io.Writer) error {
-			m, report, err := update(ctx, operands[0], path)
+			m, report, advice, err := update(ctx, operands[0], path)
 			if err != nil {
 				return err
 			}
 			if err := report.WriteText(stdout); err != nil {
 				return err
 			}
-			_, err = io.WriteString(stdout, keepAdvice(report)+"\n"+summarize(m, nil, *verbose))
+			_, err = io.WriteString(stdout, advice+"\n"+summarize(m, nil, *verbose))
 			return err
 		}
 	},
@@ -37,42 +37,42 @@ var updateCommand = command{
 
 // update does all that can fail for a reason of its input before it writes the
 // pin and the bindings, in one step.
-func update(ctx context.Context, version, path string) (*model.Model, *diff.Report, error) {
+func update(ctx context.Context, version, path string) (_ *model.Model, _ *diff.Report, advice string, _ error) {
 	if !exists(pinFile) {
-		return nil, nil, errors.New("no " + pinFile + " here: update runs in the repository's root; elsewhere, use generate -headers VERSION")
+		return nil, nil, "", errors.New("no " + pinFile + " here: update runs in the repository's root; elsewhere, use generate -headers VERSION")
 	}
 	config, err := await(ctx, new(inputs).rules)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, "", err
 	}
 	next := config
 	if next.Release, err = releaseToPin(ctx, config.Pin, version, path); err != nil {
-		return nil, nil, err
+		return nil, nil, "", err
 	}
 	if next.Pin, err = pinOf(next.Release, config.Pin, path != ""); err != nil {
-		return nil, nil, err
+		return nil, nil, "", err
 	}
 	if config.Release, err = config.Pin.Find(ctx); err != nil {
-		return nil, nil, fmt.Errorf("the release to compare with: %w", err)
+		return nil, nil, "", fmt.Errorf("the release to compare with: %w", err)
 	}
 	before, err := load(ctx, config)
 	if err != nil {
-		return nil, nil, fmt.Errorf("rdma-core %s: %w", config.Pin.Version, err)
+		return nil, nil, "", fmt.Errorf("rdma-core %s: %w", config.Pin.Version, err)
 	}
 	after, err := load(ctx, next)
 	if err != nil {
-		return nil, nil, fmt.Errorf("rdma-core %s: %w", next.Pin.Version, err)
+		return nil, nil, "", fmt.Errorf("rdma-core %s: %w", next.Pin.Version, err)
 	}
 	report, err := compare(ctx, before, after)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, "", err
 	}
 	files, err := emit(ctx, after, false)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, "", err
 	}
 	files[pinFile] = next.Pin.Marshal()
-	return after, report, write(ctx, files, ".")
+	return after, report, keepAdvice(report) + suggestions(after, next.Release), write(ctx, files, ".")
 }
 
 // releaseToPin refuses headers that are not what version says.

@@ -3,6 +3,7 @@
 package scratch
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,6 +64,16 @@ func (d *Dir) Write(name, content string) {
 	name = filepath.Join(d.Path, name)
 	require.NoError(d.tb, os.MkdirAll(filepath.Dir(name), 0o755))
 	require.NoError(d.tb, os.WriteFile(name, []byte(content), 0o644))
+}
+
+// Append adds to a file, which need not exist.
+func (d *Dir) Append(name, content string) {
+	d.tb.Helper()
+	old, err := os.ReadFile(filepath.Join(d.Path, name))
+	if !errors.Is(err, os.ErrNotExist) {
+		require.NoError(d.tb, err)
+	}
+	d.Write(name, string(old)+content)
 }
 
 // Copy makes name a copy of the directory from.
