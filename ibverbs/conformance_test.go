@@ -10,12 +10,12 @@ import (
 )
 
 // inMemory is the in-memory device, with the quirks of a provider if one is named.
-func inMemory(provider string) conformance.Target {
+func inMemory(provider string, options ...ibverbstest.Option) conformance.Target {
 	var host *ibverbstest.Host
 	return conformance.Target{
 		Column: map[string]string{"": "in memory"}[provider],
 		Open: func(t *testing.T) *rig.Rig {
-			host = ibverbstest.Install(t, ibverbstest.Provider(provider))
+			host = ibverbstest.Install(t, append(options, ibverbstest.Provider(provider))...)
 			r := rig.Open(t, "")
 			r.Brief = provider != ""
 			return r
@@ -28,4 +28,8 @@ func TestConformance(t *testing.T) {
 	for _, provider := range append([]string{""}, ibverbstest.Providers()...) {
 		t.Run(cmp.Or(provider, "default"), func(t *testing.T) { conformance.Run(t, inMemory(provider)) })
 	}
+}
+
+func TestConformanceOnInfiniBand(t *testing.T) {
+	conformance.Run(t, inMemory("mlx5", ibverbstest.InfiniBand(0)))
 }

@@ -62,3 +62,15 @@ func (h *Host) SetGIDs(gids ...ibverbs.GID) error {
 	}
 	return invalid(h.device.SetGIDs(entries...))
 }
+
+// SetLID has the subnet manager give an [InfiniBand] port another LID, with
+// IBV_EVENT_LID_CHANGE. What is sent to the old one is lost.
+func (h *Host) SetLID(lid uint16) error { return invalid(h.device.SetLID(lid)) }
+
+// SetPKeys has the subnet manager replace an [InfiniBand] port's partition
+// table, with IBV_EVENT_PKEY_CHANGE. A QP keeps its index, whatever is there now.
+func (h *Host) SetPKeys(pkeys ...uint16) error { return invalid(h.device.SetPKeys(pkeys...)) }
+
+// ChangeSubnetManager has a standby take an [InfiniBand] port over, with
+// IBV_EVENT_SM_CHANGE and IBV_EVENT_CLIENT_REREGISTER. Traffic goes on.
+func (h *Host) ChangeSubnetManager() error { return invalid(h.device.ChangeManager()) }

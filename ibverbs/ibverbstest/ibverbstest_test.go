@@ -267,3 +267,36 @@ func TestLatencyShowsABufferThatChangedInFlight(t *testing.T) {
 	}
 	assert.Contains(t, failures(func(t ibverbstest.TB) { ibverbstest.NewHosts(t, 1, ibverbstest.Latency(-1)) }), "negative")
 }
+
+func TestConnectionManagerOnInfiniBand(t *testing.T) {
+	ib := ibverbstest.InfiniBand
+	for name, c := range map[string]struct {
+		here, there ibverbstest.Option
+		reaches     bool
+	}{
+		"one subnet":         {ib(0), ib(0), true},
+		"across a router":    {ib(1), ib(2), true},
+		"a shared partition": {ib(0, 0x7fff, 0x8005), ib(0, 0x7fff, 0x8009, 5), true},
+		"limited members":    {ib(0, 0x7fff), ib(0, 0x7fff), false},
+		"RoCE":               {ib(0), nil, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			here := ibverbstest.NewHosts(t, 1, c.here)[0]
+			there := must(here.Network().AddHost(c.there))
+			if !c.reaches {
+				_, err := cm.Dial(here.Context(t.Context()), there.Addr().String()+":1")
+				require.ErrorIs(t, err, cm.ErrUnreachable)
+				return
+			}
+			client, server := connect(t.Context(), here, there, cm.Config{RecvRing: cm.RingConfig{Count: 4, Size: 64}})
+			defer client.Close()
+			defer server.Close()
+			require.NoError(t, there.ChangeSubnetManager())
+			require.NoError(t, send(t.Context(), client, "hello"))
+			assert.Equal(t, "hello", string(must(server.RecvRing().Next(t.Context())).Data))
+			require.NoError(t, there.SetLID(99))
+			assert.EqualValues(t, 99, must(server.QP().PD().Device().Port(0)).Attr.LID)
+			require.ErrorIs(t, there.SetPKeys(make([]uint16, 129)...), ibverbs.ErrInvalid)
+		})
+	}
+}

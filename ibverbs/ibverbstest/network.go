@@ -54,7 +54,7 @@ func (n *Network) add(s settings) (_ *memdev.Device, err error) {
 	if s.mtu > verbs.IBV_MTU_4096 {
 		return nil, invalid(fmt.Errorf("the MTU is %d, and not one of verbs.IBV_MTU_256 to verbs.IBV_MTU_4096", uint32(s.mtu)))
 	}
-	if config.Addr, config.Latency = s.addr, s.latency; s.mtu != 0 {
+	if config.Addr, config.Latency, config.InfiniBand = s.addr, s.latency, s.infiniBand; s.mtu != 0 {
 		config.Adjust = func(_ *verbs.DeviceAttrEx, port *verbs.PortAttr) { port.ActiveMTU = s.mtu }
 	}
 	device, err := n.net.AddHost().AddDevice(config)
@@ -83,10 +83,11 @@ func (n *Network) Close() error {
 type Option func(*settings)
 
 type settings struct {
-	provider string
-	addr     netip.Addr
-	mtu      verbs.MTU
-	latency  time.Duration
+	provider   string
+	addr       netip.Addr
+	mtu        verbs.MTU
+	latency    time.Duration
+	infiniBand *memdev.InfiniBand
 }
 
 // Provider makes the device act like one of [Providers]: it lacks what that
@@ -108,3 +109,11 @@ func MTU(mtu verbs.MTU) Option { return func(s *settings) { s.mtu = mtu } }
 // moves only then. A program that reads a buffer too early finds the old bytes.
 // One that changes a source buffer in flight fails the test, or [Network.Close].
 func Latency(d time.Duration) Option { return func(s *settings) { s.latency = d } }
+
+// InfiniBand makes the port an InfiniBand one, with the next free LID of a
+// subnet. The host's address is then that of IPoIB, for package cm. Subnet 0
+// has the default prefix and no router, and routers join all the others.
+// Without P_Keys the port is a full member of the default partition.
+func InfiniBand(subnet uint8, pkeys ...uint16) Option {
+	return func(s *settings) { s.infiniBand = &memdev.InfiniBand{Subnet: subnet, PKeys: pkeys} }
+}

@@ -27,7 +27,11 @@ func (s *Suite) TestDatagramAndReply() {
 	assert.EqualValues(t, 7, imm(t, got))
 
 	r.Need(ibverbs.FeatureReplyAH)
-	assert.True(t, got.HasGRH())
+	if lid := client.Endpoint().LID; lid != 0 { // within an InfiniBand subnet a datagram needs no header
+		assert.Equal(t, lid, got.SourceLID())
+	} else {
+		assert.True(t, got.HasGRH())
+	}
 	_, err = server.CreateReplyAH(got, request.Bytes()[:ibverbs.GRHSize-1])
 	assert.ErrorIs(t, err, ibverbs.ErrInvalid)
 	back, err := server.CreateReplyAH(got, request.Bytes())

@@ -15,7 +15,12 @@ type path struct {
 	from, to        netip.Addr
 	class, hopLimit uint8
 	flow            uint32
+	// On InfiniBand lid is where they go first, and a path within the subnet needs no addresses.
+	lid   uint16
+	level uint8
 }
+
+func (p *path) global() bool { return p.to.IsValid() }
 
 type addressHandle struct {
 	raw verbs.AH
@@ -30,11 +35,11 @@ func (d *Device) path(verb Verb, attr *verbs.AHAttr) (p path, err error) {
 	i := slices.IndexFunc(d.gids, func(e verbs.GIDEntry) bool { return e.GIDIndex == uint32(attr.GRH.SGIDIndex) })
 	switch {
 	case attr.IsGlobal == 0:
-		return p, refuse(verb, syscall.EINVAL, "RoCE needs a global route")
+		return d.localPath(verb, attr)
 	case i < 0:
 		return p, refuse(verb, syscall.ENODATA, "the port has no GID %d", attr.GRH.SGIDIndex)
 	}
-	p = path{addrOf(&d.gids[i].GID), addrOf(&attr.GRH.DGID), attr.GRH.TrafficClass, attr.GRH.HopLimit, attr.GRH.FlowLabel}
+	p = path{addrOf(&d.gids[i].GID), addrOf(&attr.GRH.DGID), attr.GRH.TrafficClass, attr.GRH.HopLimit, attr.GRH.FlowLabel, attr.DLID, attr.SL}
 	if p.to.IsUnspecified() || p.from.Is4() != p.to.Is4() && !p.to.IsMulticast() {
 		return p, refuse(verb, syscall.EINVAL, "there is no route from %v to %v", p.from, p.to)
 	}
@@ -43,8 +48,7 @@ func (d *Device) path(verb Verb, attr *verbs.AHAttr) (p path, err error) {
 
 // lookup returns the QP that a path from this device leads to, whatever its state, or nil.
 func (d *Device) lookup(p *path, qpn uint32) *qp {
-	owners := d.net.owners
-	if q := d.net.qps[qpn]; q != nil && d.online() && q.dev.online() && owners[p.from] == d && owners[p.to] == q.dev {
+	if q := d.net.qps[qpn]; q != nil && d.online() && q.dev.online() && d.leadsTo(p, q.dev) {
 		return q
 	}
 	return nil
@@ -69,13 +73,16 @@ func (c *context) newAH(pd *domain, attr *verbs.AHAttr) (*verbs.AH, error) {
 
 func (c *context) CreateAHFromWC(raw *verbs.PD, wc *verbs.WC, header *verbs.GRH, port uint8) (*verbs.AH, error) {
 	return createIn(c, CreateAH, raw, func(pd *domain) (*verbs.AH, error) {
+		if c.dev.infiniBand() && wc.WCFlags&verbs.IBV_WC_GRH == 0 {
+			return c.newAH(pd, &verbs.AHAttr{PortNum: port, DLID: wc.SLID, SL: wc.SL})
+		}
 		p, valid := parseHeader((*[grhSize]byte)(unsafe.Pointer(header)))
 		i := slices.IndexFunc(c.dev.gids, func(e verbs.GIDEntry) bool { return addrOf(&e.GID) == p.to })
 		if wc.WCFlags&verbs.IBV_WC_GRH == 0 || !valid || i < 0 {
 			return nil, refuse(CreateAH, syscall.EINVAL, "the routing header is not that of a datagram to this port")
 		}
 		route := verbs.GlobalRoute{DGID: gidOf(p.from), SGIDIndex: uint8(c.dev.gids[i].GIDIndex), HopLimit: 0xff, TrafficClass: p.class, FlowLabel: p.flow}
-		return c.newAH(pd, &verbs.AHAttr{IsGlobal: 1, PortNum: port, GRH: route})
+		return c.newAH(pd, &verbs.AHAttr{IsGlobal: 1, PortNum: port, GRH: route, DLID: wc.SLID, SL: wc.SL})
 	})
 }
 
@@ -89,14 +96,24 @@ func (c *context) DestroyAH(raw *verbs.AH) error {
 const grhSize = 40
 
 // writeHeader gives a datagram RoCE v2's header: that of IPv6, or that of IPv4 in the last 20 bytes.
-func (p *path) writeHeader(h *[grhSize]byte, length uint64) {
+// InfiniBand's is like the first, and without a global route its bytes are not defined.
+func (p *path) writeHeader(h *[grhSize]byte, length uint64, infiniBand bool) {
 	const udp, overhead = 17, 8 + 12 + 8 + 4 // UDP, BTH, DETH, ICRC
+	if !p.global() {
+		copy(h[:], "no routing header came with this message")
+		return
+	}
 	*h = [grhSize]byte{}
 	if !p.from.Is4() || !p.to.Is4() {
 		binary.BigEndian.PutUint32(h[:], 6<<28|uint32(p.class)<<20|p.flow)
 		binary.BigEndian.PutUint16(h[4:], uint16(length+overhead))
 		h[6], h[7] = udp, p.hopLimit
 		*(*[16]byte)(h[8:]), *(*[16]byte)(h[24:]) = p.from.As16(), p.to.As16()
+		if infiniBand {
+			const bth = 0x1b
+			h[6] = bth
+			binary.BigEndian.PutUint16(h[4:], uint16(length+overhead-8))
+		}
 		return
 	}
 	ip := h[20:]

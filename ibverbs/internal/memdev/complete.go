@@ -83,8 +83,11 @@ func (q *qp) completeReceive(id uint64, opcode verbs.WCOpcode, length uint64, fr
 	if wc.WCFlags != 0 {
 		wc.SetInvalidatedRKey(r.imm) // the same four bytes as the immediate
 	}
-	if q.kind == verbs.IBV_QPT_UD {
+	if q.kind == verbs.IBV_QPT_UD && r.path.global() {
 		wc.WCFlags |= verbs.IBV_WC_GRH
+	}
+	if q.addressed() && q.dev.infiniBand() {
+		wc.SLID, wc.SL = q.dev.lidOf(from.dev), r.path.level
 	}
 	q.complete(&e)
 }
@@ -110,9 +113,9 @@ func (q *qp) failSend(status verbs.WCStatus) {
 	}
 }
 
-// fail puts the QP in the error state. Its requests are flushed when it next runs.
+// fail puts the QP in the error state. Its requests are flushed when it next runs. A DCT has no such state.
 func (q *qp) fail() {
-	if q.state == verbs.IBV_QPS_ERR {
+	if q.state == verbs.IBV_QPS_ERR || q.kind == driver.DCT {
 		return
 	}
 	q.state, q.lastWQEDue = verbs.IBV_QPS_ERR, q.srq != nil
@@ -122,7 +125,7 @@ func (q *qp) fail() {
 
 // failWith is fail for a cause that no completion reports.
 func (q *qp) failWith(kind verbs.EventType) {
-	if q.state != verbs.IBV_QPS_ERR {
+	if q.state != verbs.IBV_QPS_ERR && q.kind != driver.DCT {
 		q.raiseFailure(kind)
 		q.fail()
 	}

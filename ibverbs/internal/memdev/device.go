@@ -3,6 +3,7 @@ package memdev
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -22,8 +23,9 @@ type Config struct {
 	// Addr defaults to the first free address from 192.0.2.1.
 	Addr netip.Addr
 	// Quirks are acted out. The zero value stands for ExactDepth alone.
-	Quirks quirks.Quirks
-	IWARP  bool
+	Quirks     quirks.Quirks
+	IWARP      bool
+	InfiniBand *InfiniBand
 	// Latency is how long a request of a send queue takes to start. A source
 	// buffer that changes meanwhile is reported by [Network.Leaks].
 	Latency time.Duration
@@ -51,6 +53,7 @@ type Device struct {
 	attr   verbs.DeviceAttrEx
 	port   verbs.PortAttr
 	gids   []verbs.GIDEntry
+	pkeys  []uint16
 
 	contexts []*context
 	managed  *context // the connection manager's
@@ -89,7 +92,14 @@ func (h *Host) AddDevice(config Config) (*Device, error) {
 	}
 	config.Addr = config.Addr.Unmap()
 	config.Quirks = cmp.Or(config.Quirks, quirks.Quirks{ExactDepth: true})
+	if ib := config.InfiniBand; ib != nil {
+		if err := checkPKeys(ib.PKeys); err != nil {
+			return nil, err
+		}
+	}
 	switch {
+	case config.IWARP && config.InfiniBand != nil:
+		return nil, errors.New("an iWARP device has no InfiniBand port")
 	case config.Latency < 0:
 		return nil, fmt.Errorf("the latency %v is negative", config.Latency)
 	case h.named(config.Name) != nil:
@@ -152,6 +162,9 @@ func (d *Device) describe() {
 		a.MaxSGERd, a.AtomicCap, a.MaxMcastGrp, d.port.Flags = 1, verbs.IBV_ATOMIC_NONE, 0, 0
 		a.DeviceCapFlags &^= verbs.IBV_DEVICE_RC_RNR_NAK_GEN
 	}
+	if d.pkeys = []uint16{defaultPKey}; d.infiniBand() {
+		d.describeInfiniBand()
+	}
 	if d.lacks(quirks.RC) {
 		a.AtomicCap = verbs.IBV_ATOMIC_NONE
 	}
@@ -172,6 +185,9 @@ const (
 
 // firstGIDs is Soft-RoCE's table: a link-local entry, and then the address. An iWARP port has only its MAC address.
 func (d *Device) firstGIDs() []verbs.GIDEntry {
+	if d.infiniBand() {
+		return d.infiniBandGIDs()
+	}
 	var raw [16]byte
 	if d.config.IWARP {
 		binary.BigEndian.PutUint64(raw[:], 0x02<<56|uint64(d.number)<<16)
@@ -218,18 +234,30 @@ func (d *Device) SetGIDs(entries ...verbs.GIDEntry) error {
 }
 
 func (d *Device) setGIDs(entries []verbs.GIDEntry) {
-	for _, addr := range d.addrs() {
+	for _, addr := range d.owned() {
 		delete(d.net.owners, addr)
 	}
 	d.gids = slices.SortedFunc(slices.Values(entries), func(a, b verbs.GIDEntry) int { return cmp.Compare(a.GIDIndex, b.GIDIndex) })
-	for _, addr := range d.addrs() {
+	for _, addr := range d.owned() {
 		d.net.owners[addr] = d
 	}
 }
 
+// owned returns the addresses that lead to the device.
+func (d *Device) owned() []netip.Addr {
+	addrs := d.addrs()
+	for _, e := range d.gids {
+		if d.infiniBand() {
+			addrs = append(addrs, addrOf(&e.GID))
+		}
+	}
+	return addrs
+}
+
+// addrs returns the device's IP addresses.
 func (d *Device) addrs() (addrs []netip.Addr) {
 	for _, e := range d.gids {
-		if d.config.IWARP {
+		if d.config.IWARP || d.infiniBand() {
 			return []netip.Addr{d.config.Addr}
 		}
 		addrs = append(addrs, addrOf(&e.GID))

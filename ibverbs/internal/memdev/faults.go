@@ -101,6 +101,9 @@ func (d *Device) FailQP(qpn uint32) error {
 	if q == nil || q.dev != d {
 		return fmt.Errorf("%s at %v has no QP %#x", d.Name(), d.Addr(), qpn)
 	}
+	if q.kind == driver.DCT {
+		return fmt.Errorf("QP %#x is a DCT, which has no error state", qpn)
+	}
 	if q.quirks.LeaksSRQReceive && q.srq != nil && q.receiving() && q.srq.posted.len() > 0 {
 		q.takeReceive()
 		*q.srq.used--

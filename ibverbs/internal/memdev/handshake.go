@@ -296,12 +296,7 @@ func (i *id) attributes(to verbs.QPState) (verbs.QPAttr, verbs.QPAttrMask) {
 	attr.PathMTU, attr.DestQPNum, attr.RQPSN, attr.SQPSN = i.own.mtu, i.peers.qpn, i.peers.psn, i.own.psn
 	attr.MaxDestRdAtomic, attr.MaxRdAtomic = i.peers.issues, i.peers.serves
 	attr.Timeout, attr.RetryCnt, attr.RNRRetry = 17, i.peers.retries, i.peers.rnrRetries
-	attr.AHAttr = verbs.AHAttr{IsGlobal: 1, PortNum: onlyPort, GRH: verbs.GlobalRoute{DGID: gidOf(i.path.to), HopLimit: 64, TrafficClass: i.class}}
-	for _, e := range i.dev.gids {
-		if addrOf(&e.GID) == i.path.from {
-			attr.AHAttr.GRH.SGIDIndex = uint8(e.GIDIndex)
-		}
-	}
+	attr.AHAttr, attr.PKeyIndex = i.dev.routeTo(i.far, i.path, i.class), uint16(i.dev.partitionWith(i.far))
 	required, _, _ := transition(to-1, to)
 	return attr, verbs.IBV_QP_STATE | required&^foreignAttrs(verbs.IBV_QPT_RC)
 }

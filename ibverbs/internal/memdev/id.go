@@ -189,7 +189,7 @@ func (i *id) findPath(to netip.Addr, port uint16) syscall.Errno {
 	if near == nil {
 		candidates := append([]*Device{far}, h.devices...)
 		found := slices.IndexFunc(candidates, func(d *Device) bool {
-			return d.host == h && d.linkUp() && d.config.IWARP == far.config.IWARP && d.source(target).IsValid()
+			return d.host == h && d.linkUp() && d.sharesNetwork(far) && d.source(target).IsValid()
 		})
 		if found < 0 {
 			return syscall.ENETUNREACH
@@ -197,7 +197,7 @@ func (i *id) findPath(to netip.Addr, port uint16) syscall.Errno {
 		near = candidates[found]
 		from = near.source(target)
 	}
-	if !near.online() || !far.online() || near.config.IWARP != far.config.IWARP || from.Is4() != target.Is4() {
+	if !near.online() || !far.online() || !near.sharesNetwork(far) || near.partitionWith(far) < 0 || from.Is4() != target.Is4() {
 		return syscall.EHOSTUNREACH
 	}
 	i.dev, i.far, i.path = near, far, path{from: from, to: target}

@@ -66,6 +66,9 @@ func (c *context) ModifyQP(handle driver.QP, attr *verbs.QPAttr, mask verbs.QPAt
 func (q *qp) checkTransition(to verbs.QPState, mask verbs.QPAttrMask) error {
 	required, optional, possible := transition(q.state, to)
 	required, optional = required&^foreignAttrs(q.kind), optional&^foreignAttrs(q.kind)
+	if isDC(q.kind) {
+		required, optional, possible = dcTransition(q.kind, q.state, to)
+	}
 	if q.kind == driver.SRD && to == verbs.IBV_QPS_RTS {
 		optional |= verbs.IBV_QP_RNR_RETRY
 	}
@@ -94,7 +97,7 @@ func (q *qp) checkValues(a *verbs.QPAttr, mask verbs.QPAttrMask) error {
 	}{
 		{verbs.IBV_QP_CUR_STATE, a.CurQPState != q.state},
 		{verbs.IBV_QP_PORT, a.PortNum != onlyPort},
-		{verbs.IBV_QP_PKEY_INDEX, a.PKeyIndex != 0},
+		{verbs.IBV_QP_PKEY_INDEX, a.PKeyIndex >= q.dev.port.PKeyTblLen},
 		{verbs.IBV_QP_PATH_MTU, a.PathMTU < verbs.IBV_MTU_256 || a.PathMTU > q.dev.port.ActiveMTU},
 		{verbs.IBV_QP_DEST_QPN, a.DestQPNum > mask24},
 		{verbs.IBV_QP_TIMEOUT, a.Timeout > 31},
@@ -120,14 +123,16 @@ func (q *qp) modify(attr *verbs.QPAttr, mask verbs.QPAttrMask) error {
 	if err := q.checkValues(attr, mask); err != nil {
 		return err
 	}
-	if mask&verbs.IBV_QP_AV != 0 && !q.dev.config.IWARP {
+	if mask&verbs.IBV_QP_AV != 0 && !q.dev.config.IWARP && !isDC(q.kind) { // each request on DC has its own path
 		p, err := q.dev.path(ModifyQP, &attr.AHAttr)
 		if err != nil {
 			return err
 		}
 		q.path, q.peer = p, nil
 	}
-	q.store(attr, mask)
+	if q.store(attr, mask); q.kind == driver.DCT && to == verbs.IBV_QPS_RTR {
+		q.number()
+	}
 	switch to {
 	case verbs.IBV_QPS_RESET:
 		q.reset()
@@ -147,6 +152,7 @@ func (q *qp) modify(attr *verbs.QPAttr, mask verbs.QPAttrMask) error {
 func (q *qp) store(from *verbs.QPAttr, mask verbs.QPAttrMask) {
 	a := &q.attr
 	setIf(mask&verbs.IBV_QP_ACCESS_FLAGS, &a.QPAccessFlags, from.QPAccessFlags)
+	setIf(mask&verbs.IBV_QP_PKEY_INDEX, &a.PKeyIndex, from.PKeyIndex)
 	setIf(mask&verbs.IBV_QP_QKEY, &a.QKey, from.QKey)
 	setIf(mask&verbs.IBV_QP_PATH_MTU, &a.PathMTU, from.PathMTU)
 	setIf(mask&verbs.IBV_QP_DEST_QPN, &a.DestQPNum, from.DestQPNum)

@@ -9,11 +9,14 @@ import (
 
 const multicastQPN = 0xffffff
 
-func (c *context) AttachMcast(raw *verbs.QP, gid *verbs.GID, _ uint16) error {
+func (c *context) AttachMcast(raw *verbs.QP, gid *verbs.GID, lid uint16) error {
 	return with(c, AttachMcast, c.qps, raw, func(q *qp) error {
 		group := addrOf(gid)
 		if q.kind != verbs.IBV_QPT_UD || !group.IsMulticast() {
 			return refuse(AttachMcast, syscall.EINVAL, "it takes a UD QP and a multicast address")
+		}
+		if c.dev.infiniBand() && !isMulticastLID(lid) {
+			return refuse(AttachMcast, syscall.EINVAL, "%#x is not a multicast LID", lid)
 		}
 		if !slices.Contains(c.net.groups[group], q) {
 			c.net.groups[group] = append(c.net.groups[group], q)

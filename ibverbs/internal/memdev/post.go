@@ -22,6 +22,7 @@ type request struct {
 	// A datagram's destination.
 	path      *path
 	qpn, qkey uint32
+	dcKey     uint64
 	bind      *verbs.SendWRBindMW
 	flight
 }
@@ -46,6 +47,7 @@ const (
 	onUD
 	onSRD
 	onIWARP
+	onDC
 
 	onConnected = onRC | onUC | onIWARP
 )
@@ -53,17 +55,17 @@ const (
 var operations = func() (table [verbs.IBV_WR_ATOMIC_WRITE + 1]operation) {
 	const read, write, atomic = verbs.IBV_ACCESS_REMOTE_READ, verbs.IBV_ACCESS_REMOTE_WRITE, verbs.IBV_ACCESS_REMOTE_ATOMIC
 	for _, op := range []operation{
-		{code: verbs.IBV_WR_SEND, completion: verbs.IBV_WC_SEND, on: onConnected | onUD | onSRD, consumes: true},
-		{code: verbs.IBV_WR_SEND_WITH_IMM, completion: verbs.IBV_WC_SEND, feature: quirks.SendImm, on: onConnected | onUD | onSRD, consumes: true, imm: true},
+		{code: verbs.IBV_WR_SEND, completion: verbs.IBV_WC_SEND, on: onConnected | onUD | onSRD | onDC, consumes: true},
+		{code: verbs.IBV_WR_SEND_WITH_IMM, completion: verbs.IBV_WC_SEND, feature: quirks.SendImm, on: onConnected | onUD | onSRD | onDC, consumes: true, imm: true},
 		{code: verbs.IBV_WR_SEND_WITH_INV, completion: verbs.IBV_WC_SEND, feature: quirks.SendInvalidate, on: onConnected, consumes: true},
-		{code: verbs.IBV_WR_RDMA_WRITE, completion: verbs.IBV_WC_RDMA_WRITE, feature: quirks.Write, on: onConnected | onSRD, access: write},
+		{code: verbs.IBV_WR_RDMA_WRITE, completion: verbs.IBV_WC_RDMA_WRITE, feature: quirks.Write, on: onConnected | onSRD | onDC, access: write},
 		{
 			code: verbs.IBV_WR_RDMA_WRITE_WITH_IMM, completion: verbs.IBV_WC_RDMA_WRITE, feature: quirks.Write | quirks.WriteImm,
-			on: onConnected | onSRD, access: write, consumes: true, imm: true,
+			on: onConnected | onSRD | onDC, access: write, consumes: true, imm: true,
 		},
-		{code: verbs.IBV_WR_RDMA_READ, completion: verbs.IBV_WC_RDMA_READ, feature: quirks.Read, on: onRC | onIWARP | onSRD, access: read, fetches: true},
-		{code: verbs.IBV_WR_ATOMIC_CMP_AND_SWP, completion: verbs.IBV_WC_COMP_SWAP, on: onRC, access: atomic, fetches: true},
-		{code: verbs.IBV_WR_ATOMIC_FETCH_AND_ADD, completion: verbs.IBV_WC_FETCH_ADD, on: onRC, access: atomic, fetches: true},
+		{code: verbs.IBV_WR_RDMA_READ, completion: verbs.IBV_WC_RDMA_READ, feature: quirks.Read, on: onRC | onIWARP | onSRD | onDC, access: read, fetches: true},
+		{code: verbs.IBV_WR_ATOMIC_CMP_AND_SWP, completion: verbs.IBV_WC_COMP_SWAP, on: onRC | onDC, access: atomic, fetches: true},
+		{code: verbs.IBV_WR_ATOMIC_FETCH_AND_ADD, completion: verbs.IBV_WC_FETCH_ADD, on: onRC | onDC, access: atomic, fetches: true},
 		{code: verbs.IBV_WR_LOCAL_INV, completion: verbs.IBV_WC_LOCAL_INV, on: onConnected},
 		{code: verbs.IBV_WR_BIND_MW, completion: verbs.IBV_WC_BIND_MW, on: onConnected},
 		{code: verbs.IBV_WR_FLUSH, completion: verbs.IBV_WC_FLUSH, on: onRC | onIWARP},
@@ -83,6 +85,8 @@ func (q *qp) transport() transports {
 		return onUC
 	case q.kind == verbs.IBV_QPT_UD:
 		return onUD
+	case isDC(q.kind):
+		return onDC
 	}
 	return onSRD
 }
@@ -221,7 +225,7 @@ func (q *qp) fill(r *request, wr *verbs.SendWR) error {
 		}
 		*r.bind = wr.BindMW()
 	}
-	if !q.datagrams() {
+	if !q.addressed() {
 		return nil
 	}
 	to := *driver.SRDTarget(wr)
@@ -233,6 +237,9 @@ func (q *qp) fill(r *request, wr *verbs.SendWR) error {
 		return refuse(PostSend, syscall.EINVAL, "the address handle is nil, destroyed, or of another PD")
 	}
 	r.path, r.qpn, r.qkey = &ah.path, to.RemoteQPN, to.RemoteQKey
+	if q.kind == driver.DCI {
+		r.dcKey = *driver.DCKey(wr)
+	}
 	if r.qkey>>31 != 0 { // a controlled key stands for the QP's own
 		r.qkey = q.attr.QKey
 	}

@@ -26,6 +26,7 @@ type qp struct {
 	kind   verbs.QPType
 	cap    verbs.QPCap
 	groups int
+	dcKey  uint64 // a DCT's
 
 	signalsAll, takesFlush bool
 
@@ -59,12 +60,12 @@ func (d *Device) hasType(kind verbs.QPType) bool {
 	if d.config.IWARP && kind != verbs.IBV_QPT_RC {
 		return false
 	}
-	return known && !d.lacks(feature) || kind == driver.SRD && d.config.Quirks.HasSRD
+	return known && !d.lacks(feature) || kind == driver.SRD && d.config.Quirks.HasSRD || isDC(kind) && d.config.Quirks.HasDC
 }
 
 func (d *Device) checkQP(attr *verbs.QPInitAttrEx) error {
 	most, c := &d.attr.OrigAttr, attr.Cap
-	if attr.SRQ != nil {
+	if attr.SRQ != nil || attr.QPType == driver.DCI {
 		c.MaxRecvWR, c.MaxRecvSGE = 0, 0
 	}
 	switch {
@@ -81,6 +82,13 @@ func (d *Device) checkQP(attr *verbs.QPInitAttrEx) error {
 }
 
 func (c *context) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
+	if attr.QPType == driver.DCT {
+		return driver.QP{}, refuse(CreateQP, syscall.EINVAL, "a DCT needs its key")
+	}
+	return c.createQP(attr, 0)
+}
+
+func (c *context) createQP(attr *verbs.QPInitAttrEx, dcKey uint64) (driver.QP, error) {
 	return createIn(c, CreateQP, attr.PD, func(pd *domain) (made driver.QP, err error) {
 		sendCQ, sendErr := find(CreateQP, c.cqs, attr.SendCQ)
 		recvCQ, recvErr := find(CreateQP, c.cqs, attr.RecvCQ)
@@ -88,7 +96,7 @@ func (c *context) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 			return made, err
 		}
 		q := &qp{
-			net: c.net, dev: c.dev, ctx: c, quirks: &c.dev.config.Quirks, pd: pd, kind: attr.QPType, cap: attr.Cap,
+			net: c.net, dev: c.dev, ctx: c, quirks: &c.dev.config.Quirks, pd: pd, kind: attr.QPType, cap: attr.Cap, dcKey: dcKey,
 			signalsAll: attr.SQSigAll != 0, takesFlush: attr.SendOpsFlags&verbs.IBV_QP_EX_WITH_FLUSH != 0,
 		}
 		if attr.SRQ != nil {
@@ -99,14 +107,25 @@ func (c *context) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 		}
 		q.raw = verbs.QP{
 			Context: &c.raw, QPContext: attr.QPContext, PD: attr.PD, SendCQ: attr.SendCQ, RecvCQ: attr.RecvCQ, SRQ: attr.SRQ,
-			QPNum: c.dev.nextQPN(), QPType: attr.QPType,
+			QPType: attr.QPType,
+		}
+		if isDC(q.kind) {
+			q.raw.QPType = verbs.IBV_QPT_DRIVER
+		}
+		if q.kind != driver.DCT {
+			q.number()
 		}
 		q.start(sendCQ, recvCQ)
 		sendCQ.qps++
 		recvCQ.qps++
-		c.qps[&q.raw], c.net.qps[q.raw.QPNum] = q, q
+		c.qps[&q.raw] = q
 		return driver.QP{Raw: &q.raw, Sends: q, Recvs: q, MaxRDMASize: maxMessage}, nil
 	})
+}
+
+func (q *qp) number() {
+	q.raw.QPNum = q.dev.nextQPN()
+	q.net.qps[q.raw.QPNum] = q
 }
 
 // nextQPN numbers QPs across the network, so that mistaking a peer's number for one's own never works.
@@ -154,7 +173,7 @@ func (q *qp) reset() {
 			e.account.cq.add(e)
 		}
 	}
-	if q.quirks.DropsCompletionsOnReset {
+	if q.quirks.DropsCompletionsOnReset || q.kind == driver.DCT {
 		q.sent.drop()
 		q.recvd.drop()
 	}
@@ -180,8 +199,10 @@ func (c *context) DestroyQP(handle driver.QP) error {
 		q.reset()
 		q.halt()
 		q.destroyed = true
-		c.dev.freeQPNs = append(c.dev.freeQPNs, q.raw.QPNum)
-		delete(c.net.qps, q.raw.QPNum)
+		if qpn := q.raw.QPNum; qpn != 0 {
+			c.dev.freeQPNs = append(c.dev.freeQPNs, qpn)
+			delete(c.net.qps, qpn)
+		}
 		q.pd.users--
 		q.sent.cq.qps--
 		q.recvd.cq.qps--
@@ -218,7 +239,12 @@ func (c *context) QueryQP(raw *verbs.QP, attr *verbs.QPAttr, init *verbs.QPInitA
 }
 
 func (q *qp) datagrams() bool { return q.kind == verbs.IBV_QPT_UD || q.kind == driver.SRD }
-func (q *qp) reliable() bool  { return q.kind == verbs.IBV_QPT_RC || q.kind == driver.SRD }
+func (q *qp) reliable() bool {
+	return q.kind == verbs.IBV_QPT_RC || q.kind == driver.SRD || isDC(q.kind)
+}
+
+// addressed reports whether each request names its destination.
+func (q *qp) addressed() bool { return q.datagrams() || isDC(q.kind) }
 
 // receiving reports whether the QP takes packets.
 func (q *qp) receiving() bool { return q.state >= verbs.IBV_QPS_RTR && q.state != verbs.IBV_QPS_ERR }

@@ -15,15 +15,19 @@ import (
 
 // notActedOut has the columns that are about C or about polling that this device lacks.
 var notActedOut = map[string]bool{
-	"Provider": true, "Release": true, "NoSyscall": true, "FaultyExtendedPoll": true,
-	"PostLocksCQ": true, "ReadsUnsignaledLate": true, "CopiesSmallReceives": true, "PollsDestroyedQP": true,
-	"Unreported": true, "UnsafeReset": true,
+	"FaultyExtendedPoll": true,
+	"PostLocksCQ":        true, "ReadsUnsignaledLate": true, "CopiesSmallReceives": true, "PollsDestroyedQP": true,
+	"UnsafeReset": true,
 }
 
 // shows has, for each quirk, an experiment that reports whether a connected pair has it.
 var shows = map[string]func(a, b *end) bool{
 	"HasSRD": func(a, _ *end) bool {
 		_, err := a.CreateQP(a.initAttr(driver.SRD))
+		return err == nil
+	},
+	"HasDC": func(a, _ *end) bool {
+		_, err := a.CreateQP(a.initAttr(driver.DCI))
 		return err == nil
 	},
 	"ExactDepth": func(a, b *end) bool {
@@ -156,7 +160,7 @@ var shows = map[string]func(a, b *end) bool{
 // A new column of the table fails here until the device acts it out.
 func TestEveryQuirkIsActedOut(t *testing.T) {
 	for field := range reflect.TypeFor[quirks.Quirks]().Fields() {
-		if notActedOut[field.Name] || field.Name == "Lacks" {
+		if notActedOut[field.Name] || field.Type.Kind() != reflect.Bool {
 			continue
 		}
 		bubble(t, field.Name, func(t *testing.T) {

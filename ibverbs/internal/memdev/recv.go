@@ -61,6 +61,8 @@ func (q *qp) PostRecv(chain *verbs.RecvWR) (bad *verbs.RecvWR, err error) {
 	switch {
 	case q.srq != nil:
 		return chain, refuse(PostRecv, syscall.EINVAL, "the QP receives from an SRQ")
+	case q.kind == driver.DCI:
+		return chain, refuse(PostRecv, syscall.EINVAL, "a DCI has no receive queue")
 	case q.losesPosts():
 		return nil, nil
 	case q.state == verbs.IBV_QPS_RESET, q.state == verbs.IBV_QPS_ERR && q.quirks.RefusesPostsAfterFailure:

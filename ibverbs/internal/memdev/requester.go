@@ -130,7 +130,7 @@ func (q *qp) resolveLocal(r *request) verbs.WCStatus {
 func mtuBytes(mtu verbs.MTU) uint64 { return 128 << mtu }
 
 func (q *qp) destination(r *request) *qp {
-	if q.kind == driver.SRD {
+	if q.addressed() {
 		return q.dev.lookup(r.path, r.qpn)
 	}
 	if q.peer == nil || q.peer.destroyed {
@@ -142,18 +142,25 @@ func (q *qp) destination(r *request) *qp {
 // accepts reports whether to takes this QP's packets, and whether its answers come back.
 func (q *qp) accepts(to *qp, r *request) bool {
 	switch {
-	case to == nil || to.kind != q.kind || !to.receiving():
+	case to == nil || !to.receiving() || !pkeysMatch(q.pkey(), to.pkey()):
+		return false
+	case q.kind == driver.DCI:
+		return to.kind == driver.DCT && r.dcKey == to.dcKey
+	case to.kind != q.kind:
 		return false
 	case q.datagrams():
 		return r.qkey == to.attr.QKey
 	case q.kind == verbs.IBV_QPT_RC && (to.attr.DestQPNum != q.raw.QPNum || to.attr.RQPSN != q.attr.SQPSN):
 		return false
 	}
+	if q.dev.infiniBand() {
+		return to.dev.leadsTo(&to.path, q.dev)
+	}
 	return to.path.to == q.path.from && to.path.from == q.path.to
 }
 
 func (q *qp) transmit(to *qp, r *request) verbs.WCStatus {
-	if to.state == verbs.IBV_QPS_RTR && !to.heard && !to.datagrams() {
+	if to.state == verbs.IBV_QPS_RTR && !to.heard && !to.addressed() {
 		to.heard = true
 		to.ctx.raise(event{Type: verbs.IBV_EVENT_COMM_EST, QP: &to.raw})
 	}
@@ -184,7 +191,7 @@ func (q *qp) transmit(to *qp, r *request) verbs.WCStatus {
 
 func (q *qp) sendDatagram(r *request) {
 	n := q.net
-	r.path.writeHeader(&n.header, r.length)
+	r.path.writeHeader(&n.header, r.length, q.dev.infiniBand())
 	n.local[0] = n.header[:]
 	deliver := func(to *qp) {
 		if q.accepts(to, r) && to.recvs.posted.len() > 0 {
@@ -193,9 +200,9 @@ func (q *qp) sendDatagram(r *request) {
 	}
 	if !r.path.to.IsMulticast() {
 		deliver(q.dev.lookup(r.path, r.qpn))
-	} else if r.qpn == multicastQPN && q.dev.online() {
+	} else if r.qpn == multicastQPN && q.dev.online() && (!q.dev.infiniBand() || isMulticastLID(r.path.lid)) {
 		for _, member := range n.groups[r.path.to] {
-			if member.dev.online() {
+			if member.dev.online() && q.dev.sharesSubnet(member.dev) {
 				deliver(member)
 			}
 		}

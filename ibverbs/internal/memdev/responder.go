@@ -18,7 +18,7 @@ func (q *qp) respond(from *qp, r *request) verbs.WCStatus {
 		return q.respondToFlush(r)
 	case r.op.access == 0:
 		return q.receive(from, r)
-	case q.kind != driver.SRD && (q.attr.QPAccessFlags&r.op.access == 0 || r.op.fetches && q.attr.MaxDestRdAtomic == 0),
+	case q.kind != driver.SRD && (q.attr.QPAccessFlags&r.op.access == 0 || r.op.fetches && q.kind != driver.DCT && q.attr.MaxDestRdAtomic == 0),
 		r.op.access == verbs.IBV_ACCESS_REMOTE_ATOMIC && r.remote.RemoteAddr%8 != 0:
 		return q.reject(verbs.IBV_WC_REM_INV_REQ_ERR)
 	}
@@ -127,7 +127,7 @@ func (q *qp) receiveTooLong() verbs.WCStatus {
 	return success
 }
 
-// refuseMessage fails a receive, and with it any QP but SRD.
+// refuseMessage fails a receive, and with it any QP but SRD and a DCT.
 func (q *qp) refuseMessage(buffer *receive, statuses statusPair) verbs.WCStatus {
 	if q.failReceive(buffer.id, statuses.receiver); q.kind != driver.SRD {
 		q.fail()
