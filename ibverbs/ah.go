@@ -3,7 +3,6 @@ package ibverbs
 import (
 	"fmt"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/address"
@@ -27,61 +26,66 @@ type AH struct {
 }
 
 // CreateAH makes a handle for a UD QP's endpoint, or for a multicast group's
-// with [MulticastQPN].
+// with [MulticastQPN]. On RoCE it waits while the kernel finds the next hop, and
+// may fail with [ErrUnreachable]. It calls ibv_create_ah.
 func (qp *QP) CreateAH(to Endpoint, route Route) (*AH, error) {
-	return qp.createAH(to.QPN, func() uint32 { return to.QKey }, func(ah *AH) (*verbs.AH, error) {
+	return qp.createAH(func(target *verbs.SendWRUD) (*address.Origin, verbs.AHAttr, error) {
 		if to.QPN > max24 {
-			return nil, invalid("QPN %#x has more than 24 bits", to.QPN)
+			return nil, verbs.AHAttr{}, invalid("QPN %#x has more than 24 bits", to.QPN)
 		}
-		attr, err := qp.origin.Path(to.GID, to.LID, address.Route(route))
-		if err != nil {
-			return nil, err
-		}
-		raw, err := qp.node.device.driver.CreateAH(qp.pd.raw, &attr)
-		if err != nil {
-			return nil, qp.origin.Refused(err)
-		}
-		if ah.binding.Bind(&qp.origin, &attr, ah.refuse) != nil || ah.binding.Confirm() != nil {
-			ah.refuse()
-		}
-		return raw, nil
+		target.RemoteQPN, target.RemoteQKey = to.QPN, to.QKey
+		path, err := qp.origin.Path(to.GID, to.LID, address.Route(route))
+		return &qp.origin, path, err
 	})
 }
 
 // CreateReplyAH makes a handle for the sender of a datagram, from its
 // completion and its receive buffer. The sender must have this QP's Q_Key.
+// Replies come from the address that the datagram was sent to, or from the QP's
+// own if that is a group's. They have the datagram's service level, traffic
+// class and flow label.
 func (qp *QP) CreateReplyAH(c Completion, received []byte) (*AH, error) {
-	return qp.createAH(c.sourceQPN, func() uint32 { return qp.endpoint.QKey }, func(ah *AH) (*verbs.AH, error) {
+	return qp.createReplyAH(c, received, nil)
+}
+
+// CreateReplyAHWithRoute is [QP.CreateReplyAH] for replies that take another route.
+func (qp *QP) CreateReplyAHWithRoute(c Completion, received []byte, route Route) (*AH, error) {
+	return qp.createReplyAH(c, received, new(address.Route(route)))
+}
+
+func (qp *QP) createReplyAH(c Completion, received []byte, route *address.Route) (*AH, error) {
+	return qp.createAH(func(target *verbs.SendWRUD) (_ *address.Origin, none verbs.AHAttr, _ error) {
 		switch lack := qp.node.device.Supports(FeatureReplyAH); {
 		case !c.IsRecv():
-			return nil, invalid("the completion is not that of a received datagram")
+			return nil, none, invalid("the completion is not that of a received datagram")
 		case lack != nil:
-			return nil, fmt.Errorf("%w, so put the sender's Endpoint in a message", lack)
+			return nil, none, fmt.Errorf("%w, so put the sender's Endpoint in a message", lack)
 		case len(received) < GRHSize:
-			return nil, invalid("the buffer has %d bytes, and its routing header takes %d", len(received), GRHSize)
+			return nil, none, invalid("the buffer has %d bytes, and its routing header takes %d", len(received), GRHSize)
 		}
-		var header verbs.GRH
-		copy((*[GRHSize]byte)(unsafe.Pointer(&header))[:], received)
-		raw, err := qp.node.device.driver.CreateAHFromWC(qp.pd.raw, &asWCs([]Completion{c})[0], &header, qp.origin.Port)
-		if err == nil && ah.binding.BindReply(&qp.origin, &header, ah.refuse) != nil {
-			ah.refuse()
-		}
-		return raw, err
+		target.RemoteQPN, target.RemoteQKey = c.SourceQPN(), qp.Endpoint().QKey
+		return qp.origin.Reply(&asWCs([]Completion{c})[0], (*[GRHSize]byte)(received), route)
 	})
 }
 
-func (qp *QP) createAH(qpn uint32, qkey func() uint32, create func(ah *AH) (*verbs.AH, error)) (*AH, error) {
+// createAH calls aim for the QPN, the Q_Key and the path.
+func (qp *QP) createAH(aim func(*verbs.SendWRUD) (*address.Origin, verbs.AHAttr, error)) (*AH, error) {
 	ah, err := use(qp, func() (*AH, error) {
 		if !qp.takesDatagrams() {
 			return nil, invalid("the QP is %v, and only UD and SRD take an address", qp.kind)
 		}
 		return use(qp.pd, func() (*AH, error) {
 			ah := &AH{pd: qp.pd}
-			raw, err := create(ah)
+			from, path, err := aim(&ah.target)
 			if err != nil {
 				return nil, err
 			}
-			ah.target = verbs.SendWRUD{AH: raw, RemoteQPN: qpn, RemoteQKey: qkey()}
+			if ah.target.AH, err = qp.node.device.driver.CreateAH(qp.pd.raw, &path); err != nil {
+				return nil, from.Refused(err)
+			}
+			if ah.binding.Bind(from, &path, ah.refuse) != nil || ah.binding.Confirm() != nil {
+				ah.refuse()
+			}
 			ah.node.link(lifetime.Spec{Rank: rankAH, Destroy: ah.destroy}, qp.pd)
 			return ah, nil
 		})

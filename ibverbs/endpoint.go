@@ -11,7 +11,8 @@ import (
 type Endpoint struct {
 	// GID is the port's address. InfiniBand needs it only between subnets.
 	GID netip.Addr
-	// LID is the port's address within an InfiniBand subnet.
+	// LID is the port's address within an InfiniBand subnet. For a peer in
+	// another, set it to the router's, unless both GIDs have a floating LID.
 	LID uint16
 	// QPN is the QP's number, and PSN that of the first packet that it will send.
 	QPN, PSN uint32

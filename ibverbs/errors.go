@@ -28,6 +28,9 @@ var (
 	ErrNoAddress = errs.ErrNoAddress
 	// ErrAddressGone means that the local address of a QP or an [AH] was removed.
 	ErrAddressGone = errs.ErrAddressGone
+	// ErrUnreachable means that the host has no route to a peer's address, or
+	// that the next hop does not answer.
+	ErrUnreachable = errs.ErrUnreachable
 	// ErrCannotPin means that the kernel refuses to register this kind of
 	// memory. Too much memory gives a [*MemlockError] instead.
 	ErrCannotPin = errs.ErrCannotPin

@@ -35,7 +35,7 @@ type GID struct {
 
 // BestGID picks the address most likely to reach a peer: one whose interface
 // is up, then RoCE v2 before v1, routable before link-local, IPv4 before IPv6,
-// and the lowest index. It passes over foreign addresses, and indexes above 255,
+// on InfiniBand one with a floating LID, and the lowest index. It passes over foreign addresses, and indexes above 255,
 // which no path can name. It reports false if that leaves none.
 func (p Port) BestGID() (GID, bool) {
 	gids := make([]address.GID, len(p.GIDs))
@@ -88,7 +88,7 @@ func (d *Device) Port(number uint8) (Port, error) {
 // must fit every field that is set, so the zero Source takes any.
 //
 // On InfiniBand and iWARP a GID is not an IP address, and stands for those of
-// its network interface too.
+// its network interfaces too. An IPoIB interface brings its partition.
 type Source struct {
 	Addr netip.Addr
 	// Subnet holds the address. Use 0.0.0.0/0 or ::/0 to choose an IP version.

@@ -39,7 +39,8 @@ type QPConfig struct {
 	Source Source
 	// GIDIndex names the address by its present place in the port's table.
 	GIDIndex *int
-	// PKeyIndex selects the partition.
+	// PKeyIndex selects the InfiniBand partition. With 0 and no GIDIndex, it is
+	// that of the interface that Source names, or else the port's first full membership.
 	PKeyIndex uint16
 	// QKey is what datagrams for a UD or SRD QP must carry.
 	QKey uint32

@@ -2,7 +2,7 @@ package address
 
 import (
 	"context"
-	"net/netip"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,7 +14,9 @@ import (
 // Binding is the entry of a RoCE port's GID table that a connected QP or an
 // address handle holds. When its address is removed the kernel cuts the entry
 // off from the network, for good: an address that returns gets another. No
-// device reports that to the holder, so an idle QP would wait for ever.
+// device reports that to the holder, so an idle QP would wait for ever. An
+// active-backup bond's failover is such a removal: del_gid in the kernel's
+// core/cache.c clears the adapter's entry, and no driver points a QP at the new one.
 //
 // The zero value holds none, and is never lost.
 type Binding struct{ current atomic.Pointer[entry] }
@@ -23,7 +25,7 @@ type entry struct {
 	verbs.GIDEntry
 	origin *Origin
 	onLoss func()
-	lost   atomic.Bool
+	lost   atomic.Pointer[error]
 	// leavesBy is zero unless the address had left its interface when first asked.
 	leavesBy func() time.Time
 }
@@ -33,23 +35,8 @@ type entry struct {
 // called when it goes, from [Table.Changed], with no lock held. The call may
 // come after Release or another Bind, so it must ask Lost.
 func (b *Binding) Bind(o *Origin, path *verbs.AHAttr, onLoss func()) error {
-	if path.PortNum != o.Port {
-		return nil
-	}
-	return b.bind(o, onLoss, func(e verbs.GIDEntry) bool { return e.GIDIndex == uint32(path.GRH.SGIDIndex) })
-}
-
-// BindReply is Bind for the address that a datagram was sent to. An IPv4 header
-// ends with that, where an IPv6 one has the end of its own.
-func (b *Binding) BindReply(o *Origin, header *verbs.GRH, onLoss func()) error {
-	raw := header.DGID.Raw()
-	v6, v4 := netip.AddrFrom16(raw).Unmap(), netip.AddrFrom4([4]byte(raw[12:]))
-	return b.bind(o, onLoss, func(e verbs.GIDEntry) bool { return addrOf(&e.GID) == v6 || addrOf(&e.GID) == v4 })
-}
-
-func (b *Binding) bind(o *Origin, onLoss func(), taken func(verbs.GIDEntry) bool) error {
 	t := o.table
-	if !t.isRoCE(&o.Attr) {
+	if path.PortNum != o.Port || !t.isRoCE(&o.Attr) {
 		return nil
 	}
 	t.mu.Lock()
@@ -61,10 +48,10 @@ func (b *Binding) bind(o *Origin, onLoss func(), taken func(verbs.GIDEntry) bool
 	}
 	e := &entry{GIDEntry: verbs.GIDEntry{GID: Raw(o.GID.Addr)}, origin: o, onLoss: onLoss}
 	e.leavesBy = sync.OnceValue(e.askInterface)
-	if i := slices.IndexFunc(entries, taken); i >= 0 {
+	if i := slices.IndexFunc(entries, func(e verbs.GIDEntry) bool { return e.GIDIndex == uint32(path.GRH.SGIDIndex) }); i >= 0 {
 		e.GIDEntry = entries[i]
 	} else {
-		e.lost.Store(true)
+		e.lose(entries)
 	}
 	b.Release()
 	b.current.Store(e)
@@ -108,10 +95,19 @@ func (b *Binding) Reset() {
 func (b *Binding) Lost() error { return b.current.Load().err() }
 
 func (e *entry) err() error {
-	if e == nil || !e.lost.Load() {
+	if e == nil || e.lost.Load() == nil {
 		return nil
 	}
-	return gone(addrOf(&e.GID), e.origin.Port)
+	return *e.lost.Load()
+}
+
+// lose records why the entry is not among entries.
+func (e *entry) lose(entries []verbs.GIDEntry) {
+	err := gone(addrOf(&e.GID), e.origin.Port)
+	if slices.ContainsFunc(entries, func(other verbs.GIDEntry) bool { return other.GID == e.GID && other.GIDType == e.GIDType }) {
+		err = fmt.Errorf("%w, and is back at another index, as after a bond's failover: connect again", err)
+	}
+	e.lost.CompareAndSwap(nil, &err)
 }
 
 // tableLag bounds the wait for the table to follow an interface.
@@ -146,12 +142,12 @@ func (e *entry) check() bool {
 	t := e.origin.table
 	t.open.RLock()
 	defer t.open.RUnlock()
-	if !t.closed && !e.lost.Load() {
+	if !t.closed && e.err() == nil {
 		if entries, err := t.device.QueryGIDs(e.origin.Port, &e.origin.Attr); err == nil && !e.isIn(entries) {
-			e.lost.Store(true)
+			e.lose(entries)
 		}
 	}
-	return e.lost.Load()
+	return e.err() != nil
 }
 
 func (e *entry) isIn(entries []verbs.GIDEntry) bool {
@@ -182,8 +178,8 @@ func (t *Table) Changed(port uint8) {
 		return
 	}
 	for _, e := range bound {
-		if e.lost.Load() || !e.isIn(entries) {
-			e.lost.Store(true)
+		if e.err() != nil || !e.isIn(entries) {
+			e.lose(entries)
 			t.mu.Lock()
 			delete(t.bindings, e)
 			t.mu.Unlock()

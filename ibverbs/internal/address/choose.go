@@ -34,16 +34,22 @@ func (s Source) String() string {
 	return cmp.Or(strings.Join(parts, " and "), "any address")
 }
 
-func (s Source) fits(g GID, l *links) bool {
-	fits := func(addr netip.Addr) bool {
+// fit reports whether g suits. If an interface's name or address is the reason,
+// on InfiniBand or iWARP, it returns that interface.
+func (s Source) fit(g GID, l *links) (link string, fits bool) {
+	holds := func(addr netip.Addr) bool {
 		return (!s.Addr.IsValid() || addr == s.Addr.WithZone("").Unmap()) && (s.Subnet == netip.Prefix{} || s.Subnet.Contains(addr))
 	}
-	for _, name := range []string{s.Interface, s.Addr.Zone()} {
-		if name != "" && name != g.Interface {
-			return false
-		}
+	named := func(name string) bool {
+		return cmp.Or(s.Interface, name) == name && cmp.Or(s.Addr.Zone(), name) == name
 	}
-	return fits(g.Addr) || g.Type == verbs.IBV_GID_TYPE_IB && slices.ContainsFunc(l.addrsOf(g.Interface), fits)
+	if g.Type != verbs.IBV_GID_TYPE_IB || named("") && holds(g.Addr) {
+		return "", named(g.Interface) && holds(g.Addr)
+	}
+	o, found := l.ofHardware(g.Addr.As16(), func(name string) bool {
+		return named(name) && (holds(g.Addr) || slices.ContainsFunc(l.addrsOf(name), holds))
+	})
+	return o.name, found
 }
 
 // maxIndex is the highest that a path can name.
@@ -62,7 +68,7 @@ func Best(gids []GID, wanted func(GID) bool) int {
 
 func (g GID) merit() int {
 	if g.Type == verbs.IBV_GID_TYPE_IB {
-		return 0
+		return score(flidOf(g.Addr) != 0)
 	}
 	return score(!g.Down, g.Type == verbs.IBV_GID_TYPE_ROCE_V2, g.Addr.IsGlobalUnicast(), g.Addr.Is4())
 }
@@ -81,6 +87,7 @@ func score(qualities ...bool) (n int) {
 type Choice struct {
 	Port Port
 	gid  GID
+	link string // by which the Source chose
 	// usable means that there is such an address, or that the port needs none.
 	usable bool
 	source Source
@@ -123,7 +130,8 @@ func (t *Table) survey(number uint8, source Source) (best Choice, err error) {
 			continue
 		}
 		c := Choice{Port: port, source: source, device: t.device.Name(), usable: source == Source{} && !needsGID(&port.Attr)}
-		if i := Best(port.GIDs, func(g GID) bool { return source.fits(g, l) }); i >= 0 {
+		if i := Best(port.GIDs, func(g GID) bool { _, fits := source.fit(g, l); return fits }); i >= 0 {
+			c.link, _ = source.fit(port.GIDs[i], l)
 			c.gid, c.usable = port.GIDs[i], true
 		}
 		if best.Port.Number == 0 || c.Rank() > best.Rank() {
@@ -212,7 +220,10 @@ func (t *Table) choose(want Want) (Origin, error) {
 	}
 	o := Origin{Port: c.Port.Number, Attr: c.Port.Attr, GID: c.gid, PKeyIndex: want.PKeyIndex, table: t}
 	if want.GIDIndex == nil {
-		return o, c.Err()
+		if err = c.Err(); err == nil && want.PKeyIndex == 0 && o.Attr.LinkLayer == verbs.IBV_LINK_LAYER_INFINIBAND {
+			o.PKeyIndex, err = t.partition(&c.Port, t.views[o.Port], c.link)
+		}
+		return o, err
 	}
 	i := slices.IndexFunc(c.Port.GIDs, func(g GID) bool { return g.Index == *want.GIDIndex })
 	if i < 0 {

@@ -66,13 +66,13 @@ func defaultGID(mac net.HardwareAddr) netip.Addr {
 }
 
 // ofHardware is for iWARP, whose GID starts with the MAC address, and for
-// InfiniBand, where IPoIB's hardware address ends with the port's GUID.
-func (l *links) ofHardware(gid [16]byte) owner {
-	o, _ := l.find(func(link *net.Interface) bool {
+// InfiniBand, where IPoIB's hardware address ends with the port's GUID. VLANs
+// and partitions have their parent's, so it returns the first that is wanted.
+func (l *links) ofHardware(gid [16]byte, wanted func(name string) bool) (owner, bool) {
+	return l.find(func(link *net.Interface) bool {
 		a := link.HardwareAddr
-		return len(a) == 6 && bytes.HasPrefix(gid[:], a) || len(a) == 20 && bytes.HasSuffix(a, gid[8:])
+		return (len(a) == 6 && bytes.HasPrefix(gid[:], a) || len(a) == 20 && bytes.HasSuffix(a, gid[8:])) && wanted(link.Name)
 	})
-	return o
 }
 
 // addrsOf returns the IP addresses of an interface.

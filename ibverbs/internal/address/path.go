@@ -2,9 +2,11 @@ package address
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"syscall"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/errs"
@@ -34,6 +36,9 @@ func (o *Origin) Path(gid netip.Addr, lid uint16, route Route) (attr verbs.AHAtt
 	case global && o.GID.Type == verbs.IBV_GID_TYPE_ROCE_V2 && gid.Is4() != o.GID.Addr.Is4():
 		return attr, errs.Invalid("the peer's GID %v and this QP's %v are of different IP versions; choose with QPConfig.Source", gid, o.GID.Addr)
 	}
+	if flid := flidOf(gid); flid != 0 && flidOf(o.GID.Addr) != 0 && o.GID.Type == verbs.IBV_GID_TYPE_IB && !sameSubnet(o.GID.Addr, gid) {
+		lid = flid
+	}
 	attr = verbs.AHAttr{DLID: lid, SL: route.ServiceLevel, PortNum: o.Port}
 	if global {
 		index, err := o.locate()
@@ -49,12 +54,15 @@ func (o *Origin) Path(gid netip.Addr, lid uint16, route Route) (attr verbs.AHAtt
 	return attr, nil
 }
 
-func sameSubnet(a, b netip.Addr) bool { return netip.PrefixFrom(a, 64).Contains(b) }
-
 // Refused adds the cause to the device's refusal of a path from [Origin.Path].
 func (o *Origin) Refused(err error) error {
 	if _, gone := o.locate(); gone != nil {
 		return fmt.Errorf("%w: %w", gone, err)
+	}
+	// The kernel gives ETIMEDOUT even when it has no route.
+	if errors.Is(err, syscall.ETIMEDOUT) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH) {
+		return fmt.Errorf("%w: %v has no route to the peer, or no answer from its next hop; check `ip route get` and `ip neigh`: %w",
+			errs.ErrUnreachable, o.GID.Addr, err)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ type GID struct {
 	Type      verbs.GIDType
 	Interface string
 	Foreign   bool
-	// Down means that its interface is.
+	// Down means that it needs an interface that is.
 	Down bool
 }
 
@@ -68,7 +68,9 @@ type view struct {
 	entries []verbs.GIDEntry
 	gids    []GID
 	links   *links
-	expires time.Time
+	// partitions has P_Key indexes by interface.
+	partitions map[string]uint16
+	expires    time.Time
 }
 
 // viewLife bounds how long a view misses a change that the device does not
@@ -103,16 +105,21 @@ func (t *Table) port(number uint8) (p Port, _ *links, err error) {
 }
 
 func (t *Table) newView(port *verbs.PortAttr, entries []verbs.GIDEntry) *view {
-	v := &view{entries: entries, links: newLinks(t.device.System()), expires: time.Now().Add(viewLife)}
+	v := &view{entries: entries, links: newLinks(t.device.System()), partitions: map[string]uint16{}, expires: time.Now().Add(viewLife)}
 	for _, e := range entries {
+		// An unused slot of InfiniBand's has the subnet's prefix, and the kernel lists it.
+		if port.LinkLayer == verbs.IBV_LINK_LAYER_INFINIBAND && e.GID.Global().InterfaceID == 0 {
+			continue
+		}
 		g := GID{Index: int(e.GIDIndex), Addr: addrOf(&e.GID), Type: e.GIDType}
 		var o owner
 		if t.isRoCE(port) {
 			o = v.links.ofRoCE(g.Addr, int(e.NdevIfindex))
 		} else {
-			o = v.links.ofHardware(e.GID.Raw())
+			o, _ = v.links.ofHardware(e.GID.Raw(), func(string) bool { return true })
 		}
-		g.Interface, g.Foreign, g.Down = o.name, o.foreign, o.down
+		// Verbs on InfiniBand need no IPoIB.
+		g.Interface, g.Foreign, g.Down = o.name, o.foreign, o.down && port.LinkLayer != verbs.IBV_LINK_LAYER_INFINIBAND
 		v.gids = append(v.gids, g)
 	}
 	return v

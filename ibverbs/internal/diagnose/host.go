@@ -73,7 +73,7 @@ func Opening(system driver.System, device string, err error) error {
 	if cause := checkNode(system, device); cause != nil {
 		return fmt.Errorf("%w (%w)", cause, err)
 	}
-	return err
+	return errs.Explain(err)
 }
 
 func checkNode(system driver.System, device string) error {

@@ -33,7 +33,7 @@ func Registration(r Region, err error, memlock func(limit uint64) error) error {
 	case errors.Is(err, syscall.ENOMEM):
 		return fmt.Errorf("%w (the host or a cgroup is out of memory, or %s has its most of %d regions)", err, r.Device, r.Limits.MaxMR)
 	case errors.Is(err, syscall.EAGAIN):
-		return fmt.Errorf("%w (the cgroup's rdma.max, or with fork protection vm.max_map_count, may be reached)", err)
+		return errs.Hint(err, errs.CgroupLimit+"; with fork protection, vm.max_map_count has the same effect")
 	case errors.Is(err, syscall.EINVAL) && hostmem.Inspect(r.Memory).Huge:
 		return fmt.Errorf("%w (with fork protection, part of a huge page needs RDMAV_HUGEPAGES_SAFE=1)", err)
 	}

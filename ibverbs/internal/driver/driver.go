@@ -52,6 +52,8 @@ type Identity interface {
 	QueryPort(port uint8, attr *verbs.PortAttr) error
 	// QueryGIDs returns the entries of a port's table that are in use.
 	QueryGIDs(port uint8, attr *verbs.PortAttr) ([]verbs.GIDEntry, error)
+	// QueryPKey returns a P_Key in host order, or 0 for a free slot.
+	QueryPKey(port uint8, index uint16) (uint16, error)
 }
 
 // Event is an asynchronous event, with at most one subject.
@@ -95,7 +97,6 @@ type Memory interface {
 // Addresses manages the destinations of datagrams.
 type Addresses interface {
 	CreateAH(pd *verbs.PD, attr *verbs.AHAttr) (*verbs.AH, error)
-	CreateAHFromWC(pd *verbs.PD, wc *verbs.WC, header *verbs.GRH, port uint8) (*verbs.AH, error)
 	DestroyAH(ah *verbs.AH) error
 	AttachMcast(qp *verbs.QP, gid *verbs.GID, lid uint16) error
 	DetachMcast(qp *verbs.QP, gid *verbs.GID, lid uint16) error

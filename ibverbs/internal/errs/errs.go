@@ -17,6 +17,7 @@ var (
 	ErrDeviceForbidden = fmt.Errorf("%w: a device node is forbidden", ErrNoDevice)
 	ErrNoAddress       = errors.New("no usable RDMA address")
 	ErrAddressGone     = errors.New("the local RDMA address was removed")
+	ErrUnreachable     = errors.New("address unreachable over RDMA")
 	ErrCannotPin       = errors.New("the memory cannot be pinned")
 	ErrDeviceFailed    = errors.New("RDMA device failed or was removed")
 	ErrPortDown        = errors.New("the RDMA port went down")
@@ -51,5 +52,5 @@ func During(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", action, err)
+	return fmt.Errorf("%s: %w", action, Explain(err))
 }

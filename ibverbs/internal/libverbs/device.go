@@ -66,6 +66,11 @@ func (d *device) QueryPort(port uint8, attr *verbs.PortAttr) error {
 	return verbs.QueryPort(d.context, port, attr)
 }
 
+func (d *device) QueryPKey(port uint8, index uint16) (uint16, error) {
+	key, err := verbs.QueryPKey(d.context, port, int32(index))
+	return key.Host(), err
+}
+
 func (d *device) AllocPD() (*verbs.PD, error)  { return verbs.AllocPD(d.context) }
 func (d *device) DeallocPD(pd *verbs.PD) error { return verbs.DeallocPD(pd) }
 func (d *device) DeregMR(mr *verbs.MR) error   { return verbs.DeregMR(mr) }
@@ -87,10 +92,6 @@ func (d *device) AllocMW(pd *verbs.PD, kind verbs.MWType) (*verbs.MW, error) {
 
 func (d *device) CreateAH(pd *verbs.PD, attr *verbs.AHAttr) (*verbs.AH, error) {
 	return verbs.CreateAH(pd, attr)
-}
-
-func (d *device) CreateAHFromWC(pd *verbs.PD, wc *verbs.WC, header *verbs.GRH, port uint8) (*verbs.AH, error) {
-	return verbs.CreateAHFromWC(pd, wc, header, port)
 }
 
 func (d *device) AttachMcast(qp *verbs.QP, gid *verbs.GID, lid uint16) error {

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"slices"
 	"syscall"
-	"unsafe"
 
 	"github.com/genverbs/verbs"
 )
@@ -71,21 +70,6 @@ func (c *context) newAH(pd *domain, attr *verbs.AHAttr) (*verbs.AH, error) {
 	return &ah.raw, nil
 }
 
-func (c *context) CreateAHFromWC(raw *verbs.PD, wc *verbs.WC, header *verbs.GRH, port uint8) (*verbs.AH, error) {
-	return createIn(c, CreateAH, raw, func(pd *domain) (*verbs.AH, error) {
-		if c.dev.infiniBand() && wc.WCFlags&verbs.IBV_WC_GRH == 0 {
-			return c.newAH(pd, &verbs.AHAttr{PortNum: port, DLID: wc.SLID, SL: wc.SL})
-		}
-		p, valid := parseHeader((*[grhSize]byte)(unsafe.Pointer(header)))
-		i := slices.IndexFunc(c.dev.gids, func(e verbs.GIDEntry) bool { return addrOf(&e.GID) == p.to })
-		if wc.WCFlags&verbs.IBV_WC_GRH == 0 || !valid || i < 0 {
-			return nil, refuse(CreateAH, syscall.EINVAL, "the routing header is not that of a datagram to this port")
-		}
-		route := verbs.GlobalRoute{DGID: gidOf(p.from), SGIDIndex: uint8(c.dev.gids[i].GIDIndex), HopLimit: 0xff, TrafficClass: p.class, FlowLabel: p.flow}
-		return c.newAH(pd, &verbs.AHAttr{IsGlobal: 1, PortNum: port, GRH: route, DLID: wc.SLID, SL: wc.SL})
-	})
-}
-
 func (c *context) DestroyAH(raw *verbs.AH) error {
 	return destroy(c, DestroyAH, c.ahs, raw, func(ah *addressHandle) error {
 		ah.pd.users--
@@ -126,12 +110,4 @@ func (p *path) writeHeader(h *[grhSize]byte, length uint64, infiniBand bool) {
 	}
 	sum = sum&0xffff + sum>>16
 	binary.BigEndian.PutUint16(ip[10:], ^uint16(sum+sum>>16))
-}
-
-func parseHeader(h *[grhSize]byte) (p path, valid bool) {
-	if first := binary.BigEndian.Uint32(h[:]); first>>28 == 6 {
-		from, to := netip.AddrFrom16([16]byte(h[8:])), netip.AddrFrom16([16]byte(h[24:]))
-		return path{from: from.Unmap(), to: to.Unmap(), class: uint8(first >> 20), flow: first & 0xfffff}, true
-	}
-	return path{from: netip.AddrFrom4([4]byte(h[32:])), to: netip.AddrFrom4([4]byte(h[36:])), class: h[21]}, h[20] == 0x45
 }

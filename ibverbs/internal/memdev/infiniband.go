@@ -137,6 +137,15 @@ func (q *qp) pkey() uint16 {
 	return 0
 }
 
+func (c *context) QueryPKey(port uint8, index uint16) (uint16, error) {
+	return create(c, QueryPort, func() (key uint16, _ error) {
+		if int(index) < len(c.dev.pkeys) {
+			key = c.dev.pkeys[index]
+		}
+		return key, checkPort(QueryPort, port)
+	})
+}
+
 // partitionWith returns the index of the lowest partition in which two ports can talk, or -1.
 func (d *Device) partitionWith(far *Device) int {
 	best := -1

@@ -90,7 +90,7 @@ func TestDatagramWithinASubnetHasALIDAndNoHeader(t *testing.T) {
 		a.send(3)
 		wc := b.expect(outcome{id: 2})[0]
 		assert.Equal(t, []uint16{a.dev.port.LID, 3, 0}, []uint16{wc.SLID, uint16(wc.SL), uint16(wc.WCFlags)})
-		b.ah = must(b.CreateAHFromWC(b.pd, &wc, &verbs.GRH{}, 1))
+		b.ah = must(b.CreateAH(b.pd, &verbs.AHAttr{PortNum: 1, DLID: wc.SLID}))
 		b.send(4)
 		a.expect(outcome{id: 3}, outcome{id: 1})
 	})

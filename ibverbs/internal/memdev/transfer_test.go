@@ -7,13 +7,13 @@ import (
 	"syscall"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ffi"
+	"github.com/genverbs/verbs/ibverbs/internal/address"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
@@ -312,7 +312,9 @@ func TestDatagrams(t *testing.T) {
 		assert.Equal(t, "datagram", string(b.memory[grhSize:wc.ByteLen]))
 		assert.Equal(t, a.qpn(), wc.SrcQP)
 
-		b.ah = must(b.CreateAHFromWC(b.pd, &wc, (*verbs.GRH)(unsafe.Pointer(&b.memory[0])), 1))
+		header, valid := address.ParseHeader((*[grhSize]byte)(b.memory))
+		assert.True(t, valid)
+		assert.Equal(t, addrs, [2]string{header.From.String(), header.To.String()})
 		a.recv(5, 6)
 		b.send(7)
 		a.expect(outcome{id: 5})

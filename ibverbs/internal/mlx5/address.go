@@ -31,14 +31,7 @@ func (l *addressLayout) learn(ah *verbs.AH) error {
 }
 
 func (d *device) CreateAH(pd *verbs.PD, attr *verbs.AHAttr) (*verbs.AH, error) {
-	return d.learnAH(d.Device.CreateAH(pd, attr))
-}
-
-func (d *device) CreateAHFromWC(pd *verbs.PD, wc *verbs.WC, header *verbs.GRH, port uint8) (*verbs.AH, error) {
-	return d.learnAH(d.Device.CreateAHFromWC(pd, wc, header, port))
-}
-
-func (d *device) learnAH(ah *verbs.AH, err error) (*verbs.AH, error) {
+	ah, err := d.Device.CreateAH(pd, attr)
 	if err != nil {
 		return nil, err
 	}

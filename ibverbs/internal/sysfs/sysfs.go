@@ -100,3 +100,9 @@ func Counters(sys fs.FS, device, dir string) map[string]uint64 {
 	}
 	return counters
 }
+
+// InterfacePKey returns the P_Key of an IPoIB interface, or 0.
+func InterfacePKey(sys fs.FS, name string) uint16 {
+	key, _ := strconv.ParseUint(read(sys, "class/net", name, "pkey"), 0, 16)
+	return uint16(key)
+}
