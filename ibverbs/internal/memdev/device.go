@@ -63,6 +63,7 @@ type Device struct {
 
 	interceptor
 	observer func(Write)
+	used     func(memory []byte, written bool)
 	failures fifo[verbs.WCStatus]
 	holders  []*qp // with held completions
 

@@ -46,12 +46,46 @@ func (d *Device) ObserveWrites(f func(Write)) {
 	d.observer = f
 }
 
+// ObserveMemory has f called when the device has read a request's source, and
+// when it has written a buffer or a peer's target. f must not call into the network.
+func (d *Device) ObserveMemory(f func(memory []byte, written bool)) {
+	d.net.lock()
+	defer d.net.unlock()
+	d.used = f
+}
+
+func (d *Device) use(buffers [][]byte, written bool) {
+	if d.used == nil {
+		return
+	}
+	for _, memory := range buffers {
+		if len(memory) > 0 {
+			d.used(memory, written)
+		}
+	}
+}
+
+// Frozen is a network in which nothing moves.
+type Frozen struct{}
+
+// Freeze runs f as the observers run: it may touch any registered memory, and must not call into the network.
+func (n *Network) Freeze(f func(Frozen)) {
+	n.lock()
+	defer n.unlock()
+	f(Frozen{})
+}
+
 // MayWrite reports whether the device has a request that could yet write to
 // any of memory. Whoever ends such a request hands its buffer back too early.
 // It looks at every request of the device.
 func (d *Device) MayWrite(memory []byte) bool {
 	d.net.lock()
 	defer d.net.unlock()
+	return Frozen{}.MayWrite(d, memory)
+}
+
+// MayWrite is [Device.MayWrite].
+func (Frozen) MayWrite(d *Device, memory []byte) bool {
 	if d.dead || len(memory) == 0 {
 		return false
 	}
@@ -59,10 +93,12 @@ func (d *Device) MayWrite(memory []byte) bool {
 	overlaps := func(s verbs.SGE) bool {
 		return s.Length > 0 && s.Addr < m.Addr+uint64(m.Length) && m.Addr < s.Addr+uint64(s.Length)
 	}
-	mayReceive := func(r *recvQueue) bool {
-		return r.posted.contains(func(r *receive) bool { return slices.ContainsFunc(r.sges, overlaps) })
+	mayFill := func(pd *domain, sges []verbs.SGE) bool {
+		return slices.ContainsFunc(sges, func(s verbs.SGE) bool { return overlaps(s) && d.keys.find(s.LKey, pd) != nil })
 	}
-	mayFetch := func(r *request) bool { return r.op.fetches && slices.ContainsFunc(r.sges, overlaps) }
+	mayReceive := func(r *recvQueue) bool {
+		return r.posted.contains(func(posted *receive) bool { return mayFill(r.pd, posted.sges) })
+	}
 	mayLand := func(t *transfer) bool {
 		return slices.ContainsFunc(t.buffers, func(buffer []byte) bool { return overlaps(verbs.NewSGE(buffer, 0)) })
 	}
@@ -73,6 +109,7 @@ func (d *Device) MayWrite(memory []byte) bool {
 			}
 		}
 		for _, q := range c.qps {
+			mayFetch := func(r *request) bool { return r.op.fetches && mayFill(q.pd, r.sges) }
 			if slices.ContainsFunc(q.transfers, mayLand) || q.state != verbs.IBV_QPS_ERR && (q.srq == nil && mayReceive(q.recvs) || q.sends.contains(mayFetch)) {
 				return true
 			}

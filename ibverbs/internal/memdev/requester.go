@@ -82,7 +82,9 @@ func (q *qp) execute(r *request) verbs.WCStatus {
 	if status := q.resolveLocal(r); status != success {
 		return status
 	}
-	q.checkSource(r)
+	if q.checkSource(r); !r.op.fetches {
+		q.dev.use(q.net.local, false)
+	}
 	if q.kind == verbs.IBV_QPT_UD {
 		q.sendDatagram(r)
 		return success

@@ -38,6 +38,7 @@ func (q *qp) respond(from *qp, r *request) verbs.WCStatus {
 		return success
 	}
 	copyAll(n.remote, n.local)
+	q.dev.use(n.remote, true)
 	if r.op.consumes {
 		q.completeReceive(q.takeReceive().id, verbs.IBV_WC_RECV_RDMA_WITH_IMM, r.length, from, r)
 	}
@@ -143,4 +144,5 @@ func (q *qp) scatter(id uint64, buffers, data [][]byte) {
 		}
 	}
 	copyAll(buffers, data)
+	q.dev.use(buffers, true)
 }
