@@ -1,12 +1,15 @@
 package ibverbs
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/drain"
+	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
 	"github.com/genverbs/verbs/ibverbs/internal/pollfd"
 )
@@ -14,12 +17,12 @@ import (
 // Channel is a group of CQs that share one event descriptor. They can be
 // waited on one by one, all at once, or both.
 type Channel struct {
-	node        node
-	raw         *verbs.CompChannel // nil for a CQ that only busy-polls
-	queues      *drain.Channel[*CQ]
-	yielder     pollfd.Yielder
-	stopWatcher func()
-	spin        time.Duration
+	node    node
+	raw     *verbs.CompChannel // nil for a CQ that only busy-polls
+	queues  *drain.Channel[*CQ]
+	yielder pollfd.Yielder
+	bell    driver.Bell
+	spin    time.Duration
 	// implicit marks a channel that the user never sees, which closes with its last CQ.
 	implicit bool
 }
@@ -67,13 +70,10 @@ func (d *Device) newChannel(raw *verbs.CompChannel, owned bool) (_ *Channel, err
 	c := &Channel{raw: raw, implicit: true}
 	c.queues = drain.NewChannel[*CQ](c.yielder.Yield)
 	if raw != nil {
-		read := func() (*drain.Queue[*CQ], error) { return d.readCQEvent(raw) }
-		c.stopWatcher, err = d.driver.WatchChannel(raw,
-			func() error { return c.queues.Dispatch(read) },
-			func(err error) { c.queues.Fail(d.failed(err)) })
-		if err != nil {
+		if c.bell, err = d.driver.OpenBell(raw); err != nil {
 			return nil, err
 		}
+		c.queues.Listen(&eventSource{c.bell, d, raw})
 	}
 	c.node.link(lifetime.Spec{Rank: rankChannel, Destroy: func() error { return c.destroy(owned) }}, d)
 	if raw != nil {
@@ -85,10 +85,28 @@ func (d *Device) newChannel(raw *verbs.CompChannel, owned bool) (_ *Channel, err
 	return c, nil
 }
 
-func (d *Device) readCQEvent(channel *verbs.CompChannel) (*drain.Queue[*CQ], error) {
-	raw, err := d.driver.GetCQEvent(channel)
+// eventSource is a channel as package drain sees it.
+type eventSource struct {
+	driver.Bell
+	device *Device
+	raw    *verbs.CompChannel
+}
+
+func (s *eventSource) Wait(ctx context.Context) (bool, error) {
+	pending, err := s.Bell.Wait(ctx)
 	if err != nil {
-		return nil, err
+		return false, s.device.failed(err)
+	}
+	return pending, nil
+}
+
+func (s *eventSource) Read() (*drain.Queue[*CQ], error) {
+	d := s.device
+	raw, err := d.driver.GetCQEvent(s.raw, false)
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR) {
+		return nil, nil
+	} else if err != nil {
+		return nil, d.failed(err)
 	}
 	if cq := lookUp(d, d.cqs, raw); cq != nil {
 		return cq.queue, nil
@@ -104,7 +122,7 @@ func (c *Channel) destroy(owned bool) error {
 	if c.raw == nil {
 		return nil
 	}
-	c.stopWatcher()
+	c.bell.Close()
 	unregister(d, d.channels, c.raw)
 	if !owned {
 		return nil

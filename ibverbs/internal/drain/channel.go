@@ -4,9 +4,13 @@
 //
 // It keeps one invariant: a waiter sleeps only after it found a queue empty
 // while the queue was armed, and any event read since it enlisted wakes it.
+// While any waiter sleeps that relies on events, one of them reads the events.
 package drain
 
 import "sync"
+
+// catchUpLooks is how many looks at members may pass without one at the source.
+const catchUpLooks = 64
 
 // Channel is a set of queues whose events come from one source. T identifies
 // a queue to the caller.
@@ -25,6 +29,11 @@ type Channel[T any] struct {
 	failure   error
 	yield     func()
 	patrol    patrol[T]
+
+	source Source[T]
+	// vacancy holds a value while no waiter is the reader.
+	vacancy chan struct{}
+	looks   uint // at unsettled members
 }
 
 // NewChannel returns a channel with no queues. A spinning wait calls yield now
@@ -47,22 +56,14 @@ func (c *Channel[T]) Add(owner T, device Device, solicitedOnly bool, added func(
 	q.wakeWaiters()
 }
 
-// Dispatch reads one event and wakes those who wait for its queue. If read
-// returns no queue, it has acknowledged the event itself.
-func (c *Channel[T]) Dispatch(read func() (*Queue[T], error)) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	q, err := read()
-	if q != nil {
-		q.notified()
-	}
-	return err
-}
-
 // Fail makes every wait return err once it finds no work. The first failure stands.
 func (c *Channel[T]) Fail(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.fail(err)
+}
+
+func (c *Channel[T]) fail(err error) {
 	if c.failure != nil {
 		return
 	}
@@ -112,6 +113,10 @@ func (c *Channel[T]) turn() *Queue[T] {
 func (c *Channel[T]) nextUnsettled(w *waiter[T]) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// A busy member can keep every waiter from sleeping, and so from reading the others' events.
+	if c.looks++; c.looks%catchUpLooks == 0 {
+		c.catchUp()
+	}
 	w.queue, w.failure = c.unsettled.rotate(), c.failure
 	return w.queue != nil
 }

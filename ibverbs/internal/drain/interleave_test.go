@@ -70,6 +70,12 @@ var scenarios = []struct {
 	{"grow", scenario{
 		queues: 1, waiters: []waiterSpec{onChannel(1), forRequest(1)}, completions: 2, grow: true,
 	}},
+	{"observed", scenario{
+		queues: 2, waiters: []waiterSpec{onQueue(0, 2), onQueue(1, 1)}, completions: 3, observed: true,
+	}},
+	{"hand-over among three", scenario{
+		queues: 3, waiters: []waiterSpec{onQueue(0, 1), onQueue(1, 1), onQueue(2, 1)}, completions: 2, cancels: 1,
+	}},
 	{"fail", scenario{
 		queues: 2, waiters: []waiterSpec{onQueue(0, 1), onChannel(1)}, completions: 2, fail: true,
 	}},

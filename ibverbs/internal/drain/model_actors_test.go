@@ -88,18 +88,9 @@ func (t *thread) touch(cq int) {
 	t.cq = 0
 }
 
-func dispatchForever(t *thread) {
-	w := t.world
-	read := func() (*Queue[int], error) {
-		if w.unwinding {
-			return nil, nil
-		}
-		return w.readEvent().queue, nil
-	}
-	for !w.unwinding {
-		t.needsEvent = true
-		_ = w.channel.Dispatch(read) // it returns read's error
-	}
+func readStats(t *thread) {
+	t.optional = true
+	t.world.cqs[0].queue.Stats()
 }
 
 func takeAndPutBack(t *thread) {

@@ -78,6 +78,9 @@ func (t *thread) hasWork(a arming) bool {
 
 // check looks for a thread that is left behind if the device says no more.
 func (w *world) check() {
+	if w.channel.looks >= catchUpLooks { // which the key leaves out
+		w.report(unsound)
+	}
 	if !w.atRest() {
 		return
 	}

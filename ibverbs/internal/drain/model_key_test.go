@@ -16,10 +16,10 @@ func (k key) flags(flags ...bool) key {
 
 func (w *world) key(k key) key {
 	k = append(k, byte(w.completions), byte(w.spurious), byte(w.cancels), byte(len(w.events)))
-	k = append(k, w.events...).flags(w.closing)
+	k = append(k, w.events...).flags(w.closing, w.interrupted, len(w.channel.vacancy) > 0)
 	for _, t := range w.threads {
-		k = append(k, byte(t.op), byte(t.site), byte(t.cq), byte(t.calls), t.buffer.cq, t.buffer.bit)
-		k = k.flags(t.optional, t.needsEvent, t.cancelled, w.holder == t, t.waiter != nil, len(t.topic.tokens) > 0)
+		k = append(k, byte(t.op), byte(t.site), byte(t.cq), byte(t.calls), t.buffer.cq, t.buffer.bit, byte(t.missed))
+		k = k.flags(t.optional, t.needsEvent, t.cancelled, w.holder == t, t.waiter != nil, len(t.topic.alarms) > 0)
 		if t.waiter != nil {
 			k = k.waiter(t.waiter)
 		}
@@ -45,7 +45,7 @@ func (w *world) key(k key) key {
 }
 
 func (k key) waiter(w *waiter[int]) key {
-	return append(k, name(w.queue), byte(w.changes)).flags(len(w.token) > 0, w.failure != nil, w.failure == errClosed)
+	return append(k, name(w.queue), byte(w.changes)).flags(len(w.token) > 0, w.reading.Load(), w.follows, w.failure != nil, w.failure == errClosed)
 }
 
 func (k key) enlisted(w *world, waiters []*waiter[int]) key {

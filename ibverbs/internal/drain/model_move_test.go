@@ -26,7 +26,7 @@ func (w *world) moves() []move {
 		if t.runnable() && (i != closer || !t.optional || w.closeEarly || atRest) {
 			moves = append(moves, move{runThread, uint8(i)})
 		}
-		if t.op == opSleep && t.cancelled {
+		if t.cancellable() {
 			moves = append(moves, move{obeyContext, uint8(i)})
 		}
 	}
@@ -62,7 +62,7 @@ func (w *world) moves() []move {
 // atRest reports whether nothing more is bound to happen.
 func (w *world) atRest() bool {
 	for _, t := range w.threads {
-		if t.runnable() && !t.optional || t.op == opSleep && t.cancelled {
+		if t.runnable() && !t.optional || t.cancellable() {
 			return false
 		}
 	}

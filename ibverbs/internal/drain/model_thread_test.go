@@ -15,6 +15,7 @@ const (
 	opLock
 	opDevice
 	opSleep
+	opSource // it is the reader, and sleeps on the source
 )
 
 // thread is a coroutine that runs only when the explorer picks it. It outlives
@@ -45,9 +46,10 @@ type threadState struct {
 	waiter    *waiter[int] // once it has enlisted
 	buffer    completion
 	cancelled bool
+	missed    int // events that a source with a mistake does not report
 
 	// These last for one step.
-	obeysContext, tokenHidden bool
+	obeysContext, tokenHidden, vacancyHidden bool
 }
 
 // site numbers a call stack. Zero is a thread's first pause.
@@ -82,6 +84,7 @@ func (t *thread) pause(next op) {
 	if w.unwinding {
 		return
 	}
+	t.unhide()
 	t.op = next
 	if w.locating {
 		t.site = w.locate()
@@ -110,10 +113,15 @@ func (t *thread) runnable() bool {
 	case t.op == opLock:
 		return w.holder == nil
 	case t.op == opSleep:
-		return t.waiter != nil && len(t.waiter.token) > 0
+		return t.waiter != nil && (len(t.waiter.token) > 0 || !t.waiter.follows && len(w.channel.vacancy) > 0)
+	case t.op == opSource:
+		return w.interrupted || len(w.events) > t.missed
 	}
 	return t.op != opNone
 }
+
+// cancellable reports whether the thread sleeps with a context that is done.
+func (t *thread) cancellable() bool { return t.cancelled && (t.op == opSleep || t.op == opSource) }
 
 // modelLock stands in for Channel.mu.
 type modelLock struct{ *world }
@@ -154,8 +162,10 @@ func (t *thread) claimWaiter() {
 	}
 }
 
-// modelContext turns the select in waiter.sleep into a pause. The select
+// modelContext turns the select in Channel.sleep into a pause. The select
 // evaluates Done first, and Done returns only when exactly one case is ready.
+// A waiter that became the reader with a wake-up pending would give the part
+// back at once, so the token stands for both.
 type modelContext struct {
 	context.Context
 	thread *thread
@@ -174,21 +184,31 @@ func (c *modelContext) Done() <-chan struct{} {
 	if t.world.unwinding {
 		return closedChannel
 	}
+	if t.obeysContext || len(t.waiter.token) > 0 {
+		if t.vacancyHidden = len(t.world.channel.vacancy) > 0; t.vacancyHidden {
+			<-t.world.channel.vacancy
+		}
+	}
 	if !t.obeysContext {
 		return nil
 	}
-	if t.tokenHidden = len(t.waiter.token) > 0; t.tokenHidden {
-		<-t.waiter.token
-	}
+	t.tokenHidden = t.waiter.take()
 	return closedChannel
+}
+
+// unhide puts back what Done took, before any other thread runs.
+func (t *thread) unhide() {
+	if t.tokenHidden {
+		t.waiter.token <- struct{}{}
+	}
+	if t.vacancyHidden {
+		t.world.channel.vacancy <- struct{}{}
+	}
+	t.tokenHidden, t.vacancyHidden = false, false
 }
 
 func (c *modelContext) Err() error {
 	t := c.thread
-	if t.tokenHidden {
-		t.tokenHidden = false
-		t.waiter.token <- struct{}{}
-	}
 	if t.cancelled || t.world.unwinding {
 		return context.Canceled
 	}

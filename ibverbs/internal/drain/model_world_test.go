@@ -23,6 +23,7 @@ type scenario struct {
 	putBack       bool // someone takes a completion of CQ 0, returns it and wakes the waiters
 	addLate       bool // the last CQ joins the channel at any moment
 	grow          bool // CQ 0 loses its arming at any moment, as if it had gained a part, and is rearmed
+	observed      bool // someone reads the pending events at any moment, for the counters of CQ 0
 	fail          bool // the channel fails at any moment
 	// closeEarly closes the CQs and the channel at any moment. Otherwise that
 	// happens, in one order, from each state in which all else is at rest.
@@ -33,6 +34,7 @@ type scenario struct {
 	// await runs in place of Queue.Await, and with unsignalled a poller signals no topic.
 	await       func(*Queue[int], context.Context, time.Duration, *Topic, sync.Locker, Poll[int]) error
 	unsignalled bool
+	source      sourceMistake
 }
 
 // waiterSpec is a goroutine that waits up to so many times, for one completion each.
@@ -51,12 +53,13 @@ type world struct {
 	threads []*thread
 	sites   map[stack]site
 
-	channel *Channel[int]
-	cqs     []modelCQ
-	events  []uint8 // the unread ones, by CQ
-	holder  *thread // of the lock
-	closing bool
-	fault   fault
+	channel     *Channel[int]
+	cqs         []modelCQ
+	events      []uint8 // the unread ones, by CQ
+	holder      *thread // of the lock
+	closing     bool
+	interrupted bool // the source
+	fault       fault
 
 	running             *thread
 	locating, unwinding bool
@@ -74,7 +77,9 @@ func newWorld(s scenario) *world {
 	for i := range s.waiters {
 		w.spawn(fmt.Sprint("waiter ", i), &s.waiters[i], waitRepeatedly)
 	}
-	w.spawn("reader", nil, dispatchForever)
+	if s.observed {
+		w.spawn("observer", nil, readStats)
+	}
 	if s.putBack {
 		w.spawn("borrower", nil, takeAndPutBack)
 	}
@@ -96,6 +101,8 @@ func (w *world) reset() {
 	w.unwind()
 	w.scenario, w.events, w.holder, w.closing, w.fault = w.bounds, w.events[:0], nil, false, ""
 	w.channel = NewChannel[int](runtime.Gosched)
+	w.channel.Listen(modelSource{w})
+	w.interrupted = false
 	for i := range w.cqs {
 		w.cqs[i] = modelCQ{world: w, index: i}
 		if !w.addLate || i < len(w.cqs)-1 {

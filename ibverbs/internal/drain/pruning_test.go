@@ -13,16 +13,17 @@ import (
 // that decides what happens next.
 
 func TestKeyKnowsEveryField(t *testing.T) {
-	// Left out of the key are mu, channel, owner, device and level, which never
-	// change; yield, which only a spin calls; patrol, which has no queues; index, which the lists give; and
-	// woken and the counters, which only Stats reads. The difference of Events
-	// and Acked is in it.
+	// Left out of the key are mu, source, channel, owner, device and level, which
+	// never change; yield, which only a spin calls; patrol, which has no queues;
+	// looks, which stays below its limit; index, which the lists give; and woken
+	// and the counters, which only Stats reads. The difference of Events and Acked is in it.
 	for typ, want := range map[reflect.Type]string{
-		reflect.TypeFor[Channel[int]]():    "mu members removed cursor unsettled waiters spare failure yield patrol",
+		reflect.TypeFor[Channel[int]]():    "mu members removed cursor unsettled waiters spare failure yield patrol source vacancy looks",
 		reflect.TypeFor[Queue[int]]():      "channel owner device level armed changes listed prev next waiters awaiters detached removed stats foundAfterArm",
 		reflect.TypeFor[roundRobin[int]](): "first",
-		reflect.TypeFor[Topic]():           "tokens",
-		reflect.TypeFor[waiter[int]]():     "token woken index queue changes failure",
+		reflect.TypeFor[alarm]():           "token reading source",
+		reflect.TypeFor[Topic]():           "alarms",
+		reflect.TypeFor[waiter[int]]():     "alarm woken index follows queue changes failure",
 	} {
 		var names []string
 		for field := range typ.Fields() {

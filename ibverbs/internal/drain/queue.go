@@ -77,6 +77,7 @@ func (q *Queue[T]) Rearm() {
 func (q *Queue[T]) Detach(destroy func() error) error {
 	q.channel.mu.Lock()
 	defer q.channel.mu.Unlock()
+	q.catchUp()
 	q.detached = true
 	delete(q.channel.patrol.looks, q)
 	q.acknowledge()
@@ -116,6 +117,7 @@ func (q *Queue[T]) Waiters() (own, channel int) {
 func (q *Queue[T]) Stats() Stats {
 	q.channel.mu.Lock()
 	defer q.channel.mu.Unlock()
+	q.catchUp()
 	stats := q.stats
 	stats.FoundAfterArm = q.foundAfterArm.Load()
 	return stats
@@ -151,6 +153,13 @@ func (q *Queue[T]) settle(w *waiter[T]) bool {
 }
 
 // The rest is called with the channel's lock held.
+
+// catchUp reads the queue's event, if one has come while nobody slept.
+func (q *Queue[T]) catchUp() {
+	if q.armed != unarmed {
+		q.channel.catchUp()
+	}
+}
 
 func (q *Queue[T]) countEmptyWakeup(w *waiter[T]) {
 	if w.woken {

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"sync"
@@ -45,12 +46,46 @@ func (c *liveCQ) take() bool {
 	return found
 }
 
+// liveSource holds events for real goroutines.
+type liveSource struct {
+	events chan *Queue[int]
+	rung   chan struct{}
+}
+
+func (s *liveSource) Wait(ctx context.Context) (bool, error) {
+	if !s.Pending() {
+		select {
+		case <-s.rung:
+		case <-ctx.Done():
+		}
+	}
+	return s.Pending(), nil
+}
+
+func (s *liveSource) Interrupt() {
+	select {
+	case s.rung <- struct{}{}:
+	default:
+	}
+}
+
+func (s *liveSource) Pending() bool { return len(s.events) > 0 }
+
+func (s *liveSource) Read() (*Queue[int], error) {
+	if !s.Pending() {
+		return nil, nil
+	}
+	return <-s.events, nil
+}
+
 // TestRealGoroutines lets the race detector check that nothing is shared outside
 // the lock, which the model assumes and its coroutines hide from the detector.
 func TestRealGoroutines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const bursts, burst = 500, 6
 		c, cqs := NewChannel[int](runtime.Gosched), make([]liveCQ, 3)
+		source := &liveSource{make(chan *Queue[int], bursts*burst), make(chan struct{}, 1)}
+		c.Listen(source)
 		var taken atomic.Int64
 		var waiters sync.WaitGroup
 		loop := func(wait func(Poll[int]) error) {
@@ -75,7 +110,8 @@ func TestRealGoroutines(t *testing.T) {
 		for n := range bursts * burst {
 			if i := n * n % 7 % len(cqs); cqs[i].complete() {
 				events[i]++
-				announce(cqs[i].queue)
+				source.events <- cqs[i].queue
+				source.Interrupt()
 			}
 			if (n+1)%burst == 0 {
 				synctest.Wait()

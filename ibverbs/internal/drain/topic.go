@@ -12,30 +12,30 @@ import (
 // wakes those who await it and nobody else. A lock of the caller's guards it,
 // along with the state that it stands for.
 type Topic struct {
-	tokens []chan struct{}
+	alarms []*alarm
 }
 
 // Signal wakes the topic's awaiters. The topic's lock is held.
 func (t *Topic) Signal() {
-	for _, token := range t.tokens {
-		signal(token)
+	for _, a := range t.alarms {
+		a.signal()
 	}
 }
 
 // Awaiters returns how many calls await the topic. The topic's lock is held.
-func (t *Topic) Awaiters() int { return len(t.tokens) }
+func (t *Topic) Awaiters() int { return len(t.alarms) }
 
-func (t *Topic) subscribe(lock sync.Locker, token chan struct{}) {
+func (t *Topic) subscribe(lock sync.Locker, a *alarm) {
 	lock.Lock()
 	defer lock.Unlock()
-	t.tokens = append(t.tokens, token)
+	t.alarms = append(t.alarms, a)
 }
 
-func (t *Topic) unsubscribe(lock sync.Locker, token chan struct{}) {
+func (t *Topic) unsubscribe(lock sync.Locker, a *alarm) {
 	lock.Lock()
 	defer lock.Unlock()
-	i := slices.Index(t.tokens, token)
-	t.tokens = slices.Delete(t.tokens, i, i+1)
+	i := slices.Index(t.alarms, a)
+	t.alarms = slices.Delete(t.alarms, i, i+1)
 }
 
 // Await blocks until poll reports that a topic has come about, or fails. poll
@@ -46,13 +46,13 @@ func (t *Topic) unsubscribe(lock sync.Locker, token chan struct{}) {
 func (q *Queue[T]) Await(ctx context.Context, spin time.Duration, topic *Topic, lock sync.Locker, poll Poll[T]) error {
 	w := q.channel.enlist(&q.awaiters)
 	defer q.leave(w)
-	topic.subscribe(lock, w.token)
-	defer topic.unsubscribe(lock, w.token)
+	topic.subscribe(lock, w.alarm)
+	defer topic.unsubscribe(lock, w.alarm)
 	for {
 		if found, err := q.pollAwaited(ctx, spin, w, poll); found || err != nil {
 			return err
 		}
-		if err := w.sleep(ctx); err != nil {
+		if err := q.channel.sleep(ctx, w); err != nil {
 			return err
 		}
 	}
@@ -71,7 +71,8 @@ func (q *Queue[T]) pollAwaited(ctx context.Context, spin time.Duration, w *waite
 func (q *Queue[T]) isFirst(w *waiter[T]) bool {
 	q.channel.mu.Lock()
 	defer q.channel.mu.Unlock()
-	return w.index == 0
+	w.follows = w.index != 0
+	return !w.follows
 }
 
 // leave passes the first awaiter's work on.
@@ -87,6 +88,6 @@ func (q *Queue[T]) leave(w *waiter[T]) {
 // wakeFirstAwaiter is called with the channel's lock held.
 func (q *Queue[T]) wakeFirstAwaiter() {
 	if len(q.awaiters) > 0 {
-		signal(q.awaiters[0].token)
+		q.awaiters[0].signal()
 	}
 }

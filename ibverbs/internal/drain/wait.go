@@ -41,7 +41,7 @@ func (q *Queue[T]) Wait(ctx context.Context, spin time.Duration, poll Poll[T]) e
 		if found, err := q.pollArmed(w, q.level, poll); found || err != nil {
 			return err
 		}
-		if err := w.sleep(ctx); err != nil {
+		if err := c.sleep(ctx, w); err != nil {
 			return err
 		}
 	}
@@ -51,7 +51,7 @@ func (q *Queue[T]) Wait(ctx context.Context, spin time.Duration, poll Poll[T]) e
 // for the given time.
 func (c *Channel[T]) Wait(ctx context.Context, spin time.Duration, poll Poll[T]) error {
 	// Every member gets a turn in so many calls, even if a busy neighbour
-	// keeps the reader of events from running.
+	// keeps its event from being read.
 	if q := c.turn(); q != nil {
 		if found, err := poll(q.owner); found || err != nil {
 			return err
@@ -72,7 +72,7 @@ func (c *Channel[T]) Wait(ctx context.Context, spin time.Duration, poll Poll[T])
 				return ctx.Err()
 			}
 		}
-		if err := w.sleep(ctx); err != nil {
+		if err := c.sleep(ctx, w); err != nil {
 			return err
 		}
 	}

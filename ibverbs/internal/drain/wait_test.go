@@ -35,8 +35,11 @@ func join(c *Channel[int], owner int, device Device) (q *Queue[int]) {
 	return q
 }
 
+// announce is an event for q, which someone else has read.
 func announce(q *Queue[int]) {
-	_ = q.channel.Dispatch(func() (*Queue[int], error) { return q, nil })
+	q.channel.mu.Lock()
+	defer q.channel.mu.Unlock()
+	q.notified()
 }
 
 func empty(int) (bool, error) { return false, nil }
@@ -129,8 +132,6 @@ func TestEmptyWakeupsAreCounted(t *testing.T) {
 		var ready atomic.Bool
 		done := make(chan error)
 		go func() { done <- q.Wait(t.Context(), 0, func(int) (bool, error) { return ready.Load(), nil }) }()
-		synctest.Wait()
-		assert.ErrorIs(t, c.Dispatch(func() (*Queue[int], error) { return nil, errFailed }), errFailed)
 		synctest.Wait()
 		assert.Equal(t, Stats{Arms: 1}, q.Stats())
 		announce(q)
@@ -231,4 +232,40 @@ func TestPatrolRunsOnlyWhileAWaiterIsParked(t *testing.T) {
 			c.mu.Unlock()
 		}
 	})
+}
+
+// backlog is a source whose events are all there, for a channel on which nobody sleeps.
+type backlog struct {
+	Source[int]
+	events []*Queue[int]
+}
+
+func (b *backlog) Pending() bool { return len(b.events) > 0 }
+
+func (b *backlog) Read() (q *Queue[int], _ error) {
+	q, b.events = b.events[0], b.events[1:]
+	return q, nil
+}
+
+func TestBusyMemberDoesNotHideAnothersEvent(t *testing.T) {
+	const members, busy, rare = 1000, 0, 900
+	c, source := NewChannel[int](runtime.Gosched), new(backlog)
+	var queues []*Queue[int]
+	for i := range members {
+		queues = append(queues, join(c, i, new(recorder)))
+	}
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.ErrorIs(t, c.Wait(cancelled, 0, empty), context.Canceled) // which arms them all
+	c.Listen(source)
+	queues[busy].Wake()
+	source.events = queues[rare:][:1]
+	served := false
+	for range catchUpLooks + 2 {
+		require.NoError(t, c.Wait(t.Context(), 0, func(i int) (bool, error) {
+			served = served || i == rare
+			return i == busy || i == rare, nil
+		}))
+	}
+	assert.True(t, served)
 }

@@ -1,13 +1,43 @@
 package drain
 
-import "context"
+import "sync/atomic"
+
+// alarm is how a waiter is woken, with or without the channel's lock.
+type alarm struct {
+	// token keeps a wake-up that comes before the sleep.
+	token chan struct{}
+	// reading means that the waiter may be parked on the source, and not on the token.
+	reading atomic.Bool
+	source  interface{ Interrupt() }
+}
+
+func (a *alarm) signal() {
+	select {
+	case a.token <- struct{}{}:
+		if a.reading.Load() {
+			a.source.Interrupt()
+		}
+	default:
+	}
+}
+
+// take reports whether there was a wake-up, and uses it up.
+func (a *alarm) take() bool {
+	select {
+	case <-a.token:
+		return true
+	default:
+		return false
+	}
+}
 
 // waiter is one blocked call. It holds all that the call remembers between steps.
 type waiter[T any] struct {
-	// token keeps a wake-up that comes before the sleep.
-	token chan struct{}
+	*alarm
 	woken bool
 	index int // in its list
+	// follows marks an awaiter that leaves arming and events to the first.
+	follows bool
 
 	queue   *Queue[T] // the member that a wait on the channel is looking at
 	changes uint64    // of the queue, when it was armed
@@ -22,7 +52,7 @@ func (c *Channel[T]) enlist(list *[]*waiter[T]) *waiter[T] {
 	if last := len(c.spare) - 1; last >= 0 {
 		w, c.spare = c.spare[last], c.spare[:last]
 	} else {
-		w = &waiter[T]{token: make(chan struct{}, 1)}
+		w = &waiter[T]{alarm: &alarm{token: make(chan struct{}, 1), source: c.source}}
 	}
 	w.index, *list = len(*list), append(*list, w)
 	c.startPatrol()
@@ -40,36 +70,13 @@ func (c *Channel[T]) recycle(list *[]*waiter[T], w *waiter[T]) {
 	last := (*list)[len(*list)-1]
 	(*list)[w.index], last.index = last, w.index
 	*list = (*list)[:len(*list)-1]
-	select {
-	case <-w.token:
-	default:
-	}
-	*w = waiter[T]{token: w.token}
+	w.take()
+	*w = waiter[T]{alarm: w.alarm}
 	c.spare = append(c.spare, w)
-}
-
-func (w *waiter[T]) sleep(ctx context.Context) error {
-	if w.failure != nil {
-		return w.failure
-	}
-	select {
-	case <-w.token:
-		w.woken = true
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 func wake[T any](waiters []*waiter[T]) {
 	for _, w := range waiters {
-		signal(w.token)
-	}
-}
-
-func signal(token chan struct{}) {
-	select {
-	case token <- struct{}{}:
-	default:
+		w.signal()
 	}
 }

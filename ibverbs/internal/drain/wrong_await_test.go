@@ -11,7 +11,7 @@ import (
 
 // awaitMistake is one way in which a copy of Queue.Await differs from it.
 type awaitMistake struct {
-	keepsFirst, armsAsWaiters, othersDoNotLook bool
+	keepsFirst, armsAsWaiters, othersDoNotLook, firstDoesNotRead bool
 }
 
 func (m awaitMistake) await(q *Queue[int], ctx context.Context, _ time.Duration, topic *Topic, lock sync.Locker, poll Poll[int]) error { //nolint:revive // the order of a method expression
@@ -21,8 +21,8 @@ func (m awaitMistake) await(q *Queue[int], ctx context.Context, _ time.Duration,
 	} else {
 		defer q.leave(w)
 	}
-	topic.subscribe(lock, w.token)
-	defer topic.unsubscribe(lock, w.token)
+	topic.subscribe(lock, w.alarm)
+	defer topic.unsubscribe(lock, w.alarm)
 	level := armedAll
 	if m.armsAsWaiters {
 		level = q.level
@@ -38,7 +38,8 @@ func (m awaitMistake) await(q *Queue[int], ctx context.Context, _ time.Duration,
 		if found || err != nil {
 			return err
 		}
-		if err := w.sleep(ctx); err != nil {
+		w.follows = w.follows || m.firstDoesNotRead
+		if err := q.channel.sleep(ctx, w); err != nil {
 			return err
 		}
 	}
@@ -54,6 +55,7 @@ func TestWrongAwaits(t *testing.T) {
 		"the first leaves without waking another": {mistake: awaitMistake{keepsFirst: true}, want: stuck},
 		"it arms solicited-only":                  {mistake: awaitMistake{armsAsWaiters: true}, want: lost},
 		"the others sleep without looking":        {mistake: awaitMistake{othersDoNotLook: true}, want: lost},
+		"the first does not read events":          {mistake: awaitMistake{firstDoesNotRead: true}, want: lost},
 		"a poller signals no topic":               {unsignalled: true, want: lost},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -7,6 +7,7 @@
 package driver
 
 import (
+	"context"
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
@@ -74,12 +75,24 @@ type Events interface {
 	WatchEvents(find func(Event) (handle func()), failed func(error)) (stop func(), err error)
 	CreateChannel() (*verbs.CompChannel, error)
 	DestroyChannel(channel *verbs.CompChannel) error
-	// WatchChannel calls read, which calls GetCQEvent once, for as long as the
-	// channel has events. EAGAIN and EINTR from read are harmless.
-	WatchChannel(channel *verbs.CompChannel, read func() error, failed func(error)) (stop func(), err error)
-	// GetCQEvent never blocks.
-	GetCQEvent(channel *verbs.CompChannel) (*verbs.CQ, error)
+	// OpenBell is called once for a channel.
+	OpenBell(channel *verbs.CompChannel) (Bell, error)
+	// GetCQEvent never blocks while the channel has a bell. EAGAIN and EINTR from it are harmless.
+	// With direct it does not tell the scheduler, which would wake the runtime's monitor thread.
+	GetCQEvent(channel *verbs.CompChannel, direct bool) (*verbs.CQ, error)
 	AckCQEvents(cq *verbs.CQ, events uint32)
+}
+
+// Bell tells when a channel has an event. It may err towards true.
+type Bell interface {
+	// Wait blocks until there is an event, ctx is done or Interrupt is called,
+	// and reports whether there is one. One call runs at a time.
+	Wait(ctx context.Context) (bool, error)
+	// Interrupt ends the Wait in progress, or else the next. It takes no lock of the driver.
+	Interrupt()
+	Pending() bool
+	// Close may overlap Wait and Interrupt.
+	Close()
 }
 
 // Memory manages domains, regions and windows.

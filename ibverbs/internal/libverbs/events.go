@@ -1,7 +1,9 @@
 package libverbs
 
 import (
+	"runtime"
 	"sync"
+	"syscall"
 	"unsafe"
 
 	"github.com/genverbs/verbs"
@@ -10,16 +12,8 @@ import (
 	"github.com/genverbs/verbs/ibverbs/internal/pollfd"
 )
 
-func watch(fd int32, read func() error, failed func(error)) (stop func(), err error) {
-	watcher, err := pollfd.Watch(int(fd), read, failed)
-	if err != nil {
-		return nil, err
-	}
-	return watcher.Stop, nil
-}
-
 func (d *device) WatchEvents(find func(driver.Event) func(), failed func(error)) (func(), error) {
-	return watch(d.context.AsyncFD, func() error {
+	watcher, err := pollfd.Watch(int(d.context.AsyncFD), func() error {
 		var raw verbs.AsyncEvent
 		if err := verbs.GetAsyncEvent(d.context, &raw); err != nil {
 			return err
@@ -34,6 +28,10 @@ func (d *device) WatchEvents(find func(driver.Event) func(), failed func(error))
 		handle()
 		return nil
 	}, failed)
+	if err != nil {
+		return nil, err
+	}
+	return watcher.Stop, nil
 }
 
 func describe(raw *verbs.AsyncEvent) driver.Event {
@@ -61,28 +59,64 @@ func (d *device) DestroyChannel(channel *verbs.CompChannel) error {
 	return verbs.DestroyCompChannel(channel)
 }
 
-func (d *device) WatchChannel(channel *verbs.CompChannel, read func() error, failed func(error)) (func(), error) {
-	return watch(channel.FD, read, failed)
+func (d *device) OpenBell(channel *verbs.CompChannel) (driver.Bell, error) {
+	bell, err := pollfd.NewBell(int(channel.FD))
+	if err != nil {
+		return nil, err
+	}
+	return bell, nil
 }
 
 var (
-	getCQEvent = ffi.NewLibrary("libibverbs.so.1").Symbol("ibv_get_cq_event")
-	cqResults  = sync.Pool{New: func() any { return new(*verbs.CQ) }}
+	library       = ffi.NewLibrary("libibverbs.so.1")
+	getCQEvent    = library.Symbol("ibv_get_cq_event")
+	errnoLocation = library.Symbol("__errno_location")
+	eventCalls    = sync.Pool{New: func() any { return new(eventCall) }}
 )
 
-// GetCQEvent is [verbs.GetCQEvent] without its allocation for each event: C
-// needs the address of the result, which moves that to the heap.
-func (d *device) GetCQEvent(channel *verbs.CompChannel) (*verbs.CQ, error) {
+// eventCall is what a call of ibv_get_cq_event needs. C takes the address of the
+// result, which would otherwise move one to the heap for each event.
+type eventCall struct {
+	result *verbs.CQ
+	stack  *ffi.Stack
+}
+
+func (d *device) GetCQEvent(channel *verbs.CompChannel, direct bool) (*verbs.CQ, error) {
 	fn, err := getCQEvent.Resolve()
 	if err != nil {
 		return nil, err
 	}
-	result := cqResults.Get().(**verbs.CQ)
-	defer cqResults.Put(result)
-	if status, _, errno := ffi.CallOut(fn, uintptr(unsafe.Pointer(channel)), uintptr(unsafe.Pointer(result))); int32(status) != 0 {
+	c := eventCalls.Get().(*eventCall)
+	defer eventCalls.Put(c)
+	var status uintptr
+	var errno syscall.Errno
+	if direct && c.prepareDirect() {
+		status, errno = c.callDirect(fn, channel)
+	} else {
+		status, _, errno = ffi.CallOut(fn, uintptr(unsafe.Pointer(channel)), uintptr(unsafe.Pointer(&c.result)))
+	}
+	if int32(status) != 0 {
 		return nil, ffi.ErrnoError("ibv_get_cq_event", errno)
 	}
-	return *result, nil
+	return c.result, nil
+}
+
+func (c *eventCall) prepareDirect() bool {
+	if _, err := errnoLocation.Resolve(); err == nil && c.stack == nil {
+		c.stack, _ = ffi.NewStack() // without one the call is scheduler-aware
+	}
+	return c.stack != nil
+}
+
+// callDirect stays on its thread, because a direct call leaves errno there.
+func (c *eventCall) callDirect(fn ffi.Func, channel *verbs.CompChannel) (status uintptr, errno syscall.Errno) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if status, _ = ffi.DirectOut(c.stack, fn, uintptr(unsafe.Pointer(channel)), uintptr(unsafe.Pointer(&c.result))); int32(status) != 0 {
+		locate, _ := errnoLocation.Resolve() // prepareDirect has found it
+		errno = syscall.Errno(ffi.Load[int32](ffi.Pointer(ffi.Direct3(c.stack, locate, 0, 0, 0))))
+	}
+	return status, errno
 }
 
 func (d *device) AckCQEvents(cq *verbs.CQ, events uint32) {

@@ -1,21 +1,24 @@
 package memdev
 
 import (
-	"syscall"
+	gocontext "context"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
 type channel struct {
 	raw    verbs.CompChannel
 	events fifo[*cq]
 	cqs    int
-	watch  *watch
+	net    *Network
+	// rung stands for the readiness of a descriptor.
+	rung chan struct{}
 }
 
 func (c *context) CreateChannel() (*verbs.CompChannel, error) {
 	return create(c, CreateChannel, func() (*verbs.CompChannel, error) {
-		ch := &channel{raw: verbs.CompChannel{Context: &c.raw, FD: -1}}
+		ch := &channel{raw: verbs.CompChannel{Context: &c.raw, FD: -1}, net: c.net, rung: make(chan struct{}, 1)}
 		c.channels[&ch.raw] = ch
 		return &ch.raw, nil
 	})
@@ -25,20 +28,44 @@ func (c *context) DestroyChannel(raw *verbs.CompChannel) error {
 	return destroy(c, DestroyChannel, c.channels, raw, func(ch *channel) error { return inUse(DestroyChannel, ch.cqs, "CQs") })
 }
 
-func (c *context) WatchChannel(raw *verbs.CompChannel, read func() error, failed func(error)) (func(), error) {
+func (c *context) OpenBell(raw *verbs.CompChannel) (driver.Bell, error) {
 	c.net.lock()
 	defer c.net.unlock()
 	ch, err := find(GetCQEvent, c.channels, raw)
 	if err != nil {
 		return nil, err
 	}
-	if ch.watch != nil {
-		return nil, refuse(GetCQEvent, syscall.EBUSY, "the channel is watched already")
-	}
-	return c.net.startWatch(&ch.watch, func() bool { return ch.events.len() > 0 }, read, failed), nil
+	return ch, nil
 }
 
-func (c *context) GetCQEvent(raw *verbs.CompChannel) (*verbs.CQ, error) {
+func (ch *channel) Wait(ctx gocontext.Context) (bool, error) {
+	if ch.Pending() {
+		return true, nil
+	}
+	select {
+	case <-ch.rung:
+		return ch.Pending(), nil
+	case <-ctx.Done():
+		return false, nil
+	}
+}
+
+func (ch *channel) Interrupt() {
+	select {
+	case ch.rung <- struct{}{}:
+	default:
+	}
+}
+
+func (ch *channel) Pending() bool {
+	ch.net.lock()
+	defer ch.net.unlock()
+	return ch.events.len() > 0
+}
+
+func (ch *channel) Close() { ch.Interrupt() }
+
+func (c *context) GetCQEvent(raw *verbs.CompChannel, _ bool) (*verbs.CQ, error) {
 	if err := c.dev.intercept(GetCQEvent); err != nil {
 		return nil, err
 	}

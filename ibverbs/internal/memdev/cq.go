@@ -189,7 +189,7 @@ func (q *cq) add(e *entry) bool {
 	if q.armed && q.channel != nil && (e.solicited || !q.solicitedOnly) {
 		q.armed = false
 		q.channel.events.push(q)
-		q.channel.watch.notify()
+		q.channel.Interrupt()
 	}
 	return true
 }

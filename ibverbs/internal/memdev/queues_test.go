@@ -44,25 +44,22 @@ func TestArmingIsEdgeTriggered(t *testing.T) {
 	assert.True(t, b.notified(), "the wider request stands")
 }
 
-func TestWatchChannel(t *testing.T) {
+func TestBell(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, _ := pair(t, Config{}, rc)
-		var seen log[*verbs.CQ]
-		var failures log[error]
-		results := []error{syscall.EINTR, nil, syscall.EIO}
-		stop := must(a.WatchChannel(a.channel, func() (err error) {
-			if err, results = results[0], results[1:]; err == nil {
-				seen.add(must(a.GetCQEvent(a.channel)))
-			}
-			return err
-		}, failures.add))
-		defer stop()
-		for range 2 {
-			require.NoError(t, a.cq.Completions.Arm(false))
-			a.post(a.wr(1, verbs.IBV_WR_RDMA_WRITE))
-		}
-		assert.Equal(t, []*verbs.CQ{a.cq.Raw}, seen.take())
-		assert.Equal(t, []error{syscall.EIO}, failures.take())
+		bell := must(a.OpenBell(a.channel))
+		defer bell.Close()
+		bell.Interrupt()
+		assert.False(t, must(bell.Wait(t.Context())))
+		var rang log[bool]
+		go func() { rang.add(must(bell.Wait(t.Context()))) }()
+		assert.Empty(t, rang.take())
+		require.NoError(t, a.cq.Completions.Arm(false))
+		a.post(a.wr(1, verbs.IBV_WR_RDMA_WRITE))
+		assert.Equal(t, []bool{true}, rang.take())
+		assert.True(t, must(bell.Wait(t.Context())), "the event is unread")
+		assert.Equal(t, a.cq.Raw, must(a.GetCQEvent(a.channel, false)))
+		assert.False(t, bell.Pending())
 	})
 }
 
@@ -155,7 +152,7 @@ func TestDestroyingIsRefusedWhileInUse(t *testing.T) {
 	a.connect(a, verbs.IBV_QPS_RTS)
 	require.NoError(t, a.cq.Completions.Arm(false))
 	a.post(a.wr(1, verbs.IBV_WR_RDMA_WRITE))
-	must(a.GetCQEvent(a.channel))
+	must(a.GetCQEvent(a.channel, false))
 	require.EqualError(t, n.Leaks(), "mem0 at 192.0.2.1 is still open, with 1 QP, 1 CQ, 1 completion channel, 1 address handle, 1 memory region, 1 PD")
 	require.ErrorIs(t, a.Close(), syscall.EBUSY)
 	require.ErrorIs(t, a.DeallocPD(a.pd), syscall.EBUSY)

@@ -207,7 +207,7 @@ func (e *end) expect(want ...outcome) []verbs.WC {
 
 // notified reports whether the channel has an event.
 func (e *end) notified() bool {
-	cq, err := e.GetCQEvent(e.channel)
+	cq, err := e.GetCQEvent(e.channel, false)
 	if err == nil {
 		e.AckCQEvents(cq, 1)
 	}

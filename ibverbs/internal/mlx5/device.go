@@ -96,8 +96,8 @@ func (d *device) ResizeCQ(cq driver.CQ, size int) error {
 	return d.Device.ResizeCQ(cq, size)
 }
 
-func (d *device) GetCQEvent(channel *verbs.CompChannel) (*verbs.CQ, error) {
-	raw, err := d.Device.GetCQEvent(channel)
+func (d *device) GetCQEvent(channel *verbs.CompChannel, direct bool) (*verbs.CQ, error) {
+	raw, err := d.Device.GetCQEvent(channel, direct)
 	if q := lookUp[completionQueue](&d.cqs, raw); q != nil {
 		q.events.Add(1)
 	}

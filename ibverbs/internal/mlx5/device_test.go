@@ -170,7 +170,7 @@ func TestEachArmingRaisesOneEvent(t *testing.T) {
 	qp := h.keep(h.loop(cq, cq, driver.SRQ{}))
 	events := func() (n int) {
 		for ; ; n++ {
-			if _, err := h.GetCQEvent(channel); err != nil {
+			if _, err := h.GetCQEvent(channel, false); err != nil {
 				require.ErrorIs(t, err, unix.EAGAIN)
 				h.AckCQEvents(cq.Raw, uint32(n))
 				return n

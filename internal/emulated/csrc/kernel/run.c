@@ -83,6 +83,7 @@ void start_thread(void)
 	pthread_t thread;
 	if (pthread_create(&thread, NULL, serve, NULL))
 		abort();
+	pthread_setname_np(thread, "adapter");
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
