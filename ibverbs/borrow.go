@@ -23,52 +23,23 @@ func init() {
 	})
 }
 
-// borrowing guards every Device.borrows.
-var borrowing sync.Mutex
-
 func borrowDevice(opened driver.Device) (*Device, error) {
-	for {
-		d, closing, err := tryBorrow(opened)
-		if !closing {
-			return d, err
-		}
-		if err := d.Close(); err != nil { // waits for the last Return
-			return nil, err
-		}
-	}
-}
-
-const returned = -1
-
-func tryBorrow(opened driver.Device) (d *Device, closing bool, err error) {
-	borrowing.Lock()
-	defer borrowing.Unlock()
 	found, _ := contexts.Load(opened.Context())
-	d, known := found.(*Device)
-	if !known {
-		if d, err = newDevice(opened, false, nil); err != nil {
-			return nil, false, err
-		}
+	if adopted, ok := found.(*Device); ok {
+		return adopted, nil
 	}
-	if d.borrows == returned {
-		return d, true, nil
+	d, err := newDevice(opened, false, nil)
+	if err == nil {
+		d.borrowed = true
 	}
-	d.borrows++
-	return d, false, nil
+	return d, err
 }
 
-func returnDevice(d *Device) error {
-	borrowing.Lock()
-	d.borrows--
-	last := d.borrows == 0
-	if last {
-		d.borrows = returned
+func returnDevice(d *Device, retry func()) (returned bool, err error) {
+	if !d.borrowed { // it is the user's to close
+		return true, nil
 	}
-	borrowing.Unlock()
-	if !last {
-		return nil
-	}
-	return d.Close()
+	return d.node.CloseOrNotify(retry)
 }
 
 func removeDevice(ctx context.Context, d *Device, cause error) error {

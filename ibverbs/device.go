@@ -28,7 +28,7 @@ type Device struct {
 	stopWatcher func()
 	events      eventQueue
 	failure     atomic.Pointer[error]
-	borrows     int // guarded by borrowing
+	borrowed    bool // the connection manager closes it
 	source      address.Source
 	addresses   *address.Table
 	logger      *slog.Logger

@@ -1,9 +1,11 @@
 package cm
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/netip"
+	"slices"
 )
 
 const network = "rdma"
@@ -14,7 +16,8 @@ type netAddr struct{ netip.AddrPort }
 func (netAddr) Network() string { return network }
 
 // lookup turns host:port into at least one address. An empty host gives the
-// given wildcards, and is an error without any.
+// given wildcards, and is an error without any. Loopback addresses come last,
+// since Debian lists one first for a host's own name, and other hosts lack it.
 func lookup(ctx context.Context, address string, wildcards ...netip.Addr) ([]netip.AddrPort, error) {
 	host, service, err := net.SplitHostPort(address)
 	if err != nil {
@@ -39,5 +42,13 @@ func lookup(ctx context.Context, address string, wildcards ...netip.Addr) ([]net
 	for i, host := range hosts {
 		addresses[i] = netip.AddrPortFrom(host.Unmap(), uint16(port))
 	}
+	slices.SortStableFunc(addresses, func(a, b netip.AddrPort) int { return cmp.Compare(rank(a.Addr()), rank(b.Addr())) })
 	return addresses, nil
+}
+
+func rank(ip netip.Addr) int {
+	if !ip.IsLoopback() {
+		return 0
+	}
+	return ip.BitLen() // more hosts have IPv4 on a device
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
@@ -16,10 +17,8 @@ func (l *Listener) handle(e driver.ConnEvent) {
 		l.receive(e)
 	case driver.AddressChanged:
 		l.follow()
-	default:
-		if err := failure(e); err != nil {
-			l.stop(err)
-		}
+	case driver.DeviceRemoved, driver.Failed:
+		l.stop(failure(e))
 	}
 }
 
@@ -39,8 +38,12 @@ func (l *Listener) receive(e driver.ConnEvent) {
 
 // objection returns why a request must not reach the user, or "".
 func (l *Listener) objection(c *Conn) string {
-	// The kernel takes a loopback address for a wildcard.
-	if !l.ip.IsUnspecified() && c.local.Addr().WithZone("") != l.ip.WithZone("") {
+	// The kernel takes a loopback address for a wildcard. No device has one, so a
+	// dial to it goes from one of the host's own addresses to the same.
+	switch local := c.local.Addr().WithZone(""); {
+	case l.ip.IsLoopback() && local != c.remote.Addr().WithZone(""):
+		return reasonLoopback
+	case !l.ip.IsLoopback() && !l.ip.IsUnspecified() && local != l.ip.WithZone(""):
 		return reasonOtherAddress
 	}
 	if c.lease == nil || c.lease.iWARP {
@@ -53,10 +56,22 @@ func (l *Listener) objection(c *Conn) string {
 		_, err := raw.QPAttr(&path)
 		return cmp.Or(err, c.lease.driver.QueryPort(c.port, &port))
 	})
+	if l.ip.IsLoopback() && (err != nil || !isOwn(&path.AHAttr, c.lease, c.port, &port)) {
+		return reasonLoopback // the addresses are only what the dialler says
+	}
 	if err == nil && path.PathMTU > port.ActiveMTU {
 		return fmt.Sprintf("%s%d bytes, and this port takes %d; lower the MTU of the dialler's interface", reasonMTU, 128<<path.PathMTU, 128<<port.ActiveMTU)
 	}
 	return ""
+}
+
+// isOwn reports whether a path leads back to the port that it starts at.
+func isOwn(path *verbs.AHAttr, l *lease, number uint8, port *verbs.PortAttr) bool {
+	if path.IsGlobal == 0 {
+		return path.DLID == port.LID
+	}
+	gids, _ := l.driver.QueryGIDs(number, port)
+	return slices.ContainsFunc(gids, func(e verbs.GIDEntry) bool { return e.GID == path.GRH.DGID })
 }
 
 // admit queues a request, unless the listener is full or has ended.

@@ -14,6 +14,13 @@ import (
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
+const (
+	// orderlyLimit is how long an iWARP connection gets to close in order.
+	orderlyLimit = 100 * time.Millisecond
+	// eventLag is how long the manager's event may come after the device's.
+	eventLag = 100 * time.Millisecond
+)
+
 // Conn is one end of a reliable connection. It must be closed, even after it
 // has ended.
 type Conn struct {
@@ -22,17 +29,17 @@ type Conn struct {
 	life    context.Context // its cause is why the connection ended
 	stop    context.CancelCauseFunc
 	// progress carries each event that lets the handshake go on.
-	progress chan struct{}
-	close    func() error   // runs once
-	watching sync.WaitGroup // the keepalive
+	progress  chan struct{}
+	close     func() error                                   // runs once
+	socket    func() (func() (driver.Traffic, error), error) // runs once, when established
+	following sync.WaitGroup                                 // a call of followQP
 
 	// Set before the Conn is handed out.
 	local, remote netip.AddrPort
 	port          uint8
 	timers        verbs.QPAttr
 	keepAlive     time.Duration
-	traffic       func() (uint64, error) // for the keepalive, see driver.SocketID
-	trafficClass  uint8                  // a listener's
+	trafficClass  uint8 // a listener's
 
 	mu     sync.Mutex
 	lease  *lease
@@ -42,27 +49,52 @@ type Conn struct {
 	// begun is set by Establish, answerable while the peer's last message can
 	// be rejected, and established for good.
 	begun, answerable, established bool
+	// hungUp, if set, is closed when the kernel has ended the connection.
+	hungUp chan struct{}
 }
 
 func newConn(h *host, passive bool) *Conn {
 	c := &Conn{id: id{host: h}, passive: passive, answerable: passive, progress: make(chan struct{}, 1)}
 	c.life, c.stop = context.WithCancelCause(context.Background())
-	c.close = sync.OnceValue(c.shut)
+	c.close, c.socket = sync.OnceValue(c.shut), sync.OnceValues(c.id.socket)
+	return c
+}
+
+// conns maps each *ibverbs.QP of an open connection to its *Conn.
+var conns sync.Map
+
+// ConnOf returns the connection that has a queue pair, or nil if there is none
+// or it has been closed. With [ibverbs.CQ.QP] or [ibverbs.Message.QP] it leads
+// from a completion on shared queues to its connection.
+func ConnOf(qp *ibverbs.QP) *Conn {
+	found, _ := conns.Load(qp)
+	c, _ := found.(*Conn)
 	return c
 }
 
 func (c *Conn) shut() error {
 	_ = c.Disconnect()
-	c.watching.Wait()
-	release := func() error { return errors.Join(c.queues.close(), c.id.close()) }
+	c.following.Wait()
+	conns.Delete(c.queues.qp)
 	if answered := c.id.pending(); answered != nil {
 		go func() {
 			<-answered
-			_ = release()
+			_ = c.release()
 		}()
 		return nil
 	}
-	return release()
+	return c.release()
+}
+
+func (c *Conn) release() error {
+	err := c.queues.close()
+	c.mu.Lock()
+	told := c.established
+	c.mu.Unlock()
+	if told && c.lease.setWatch(&c.id) {
+		return errors.Join(err, c.id.detach())
+	}
+	return errors.Join(err, c.id.close())
 }
 
 // QP returns the connection's queue pair. It takes receives at once, and sends
@@ -74,8 +106,9 @@ func (c *Conn) QP() *ibverbs.QP { return c.queues.qp }
 func (c *Conn) CQ() *ibverbs.CQ { return c.queues.qp.SendCQ() }
 
 // PD returns the domain in which to register the connection's memory. Unless
-// [Config] gave it, it closes with the connection, and its device is shared
-// with other connections and must not be closed.
+// [Config] gave it, it closes with the connection. Its device is then shared with
+// other connections and must not be closed. The device stays open for as long as
+// anything that you make on it does.
 func (c *Conn) PD() *ibverbs.PD { return c.queues.qp.PD() }
 
 // RecvRing returns the ring that [Config.RecvRing] asked for, or else nil.
@@ -95,22 +128,41 @@ func (c *Conn) PrivateData() []byte {
 	return c.data
 }
 
+// Unacknowledged returns how many bytes Soft-iWARP has given to TCP that the peer
+// has not acknowledged. Its sends complete before that. ok is false on other
+// devices, without the kernel's module tcp_diag, and when there is no connection.
+func (c *Conn) Unacknowledged() (bytes int, ok bool) {
+	c.mu.Lock()
+	connected := c.established && c.life.Err() == nil
+	c.mu.Unlock()
+	if !connected {
+		return 0, false
+	}
+	socket, _ := c.socket()
+	if socket == nil {
+		return 0, false
+	}
+	traffic, err := socket()
+	return traffic.Unacknowledged, err == nil
+}
+
 // Done is closed when the connection ends. Every request still posted then
 // completes with [ibverbs.ErrFlushed], after those that had finished. The error
 // of a ring, a window or a [ibverbs.Request] also matches the cause.
 //
-// As with TCP, a silent peer is noticed only by sending to it, or through
-// [Config.KeepAlive]. A failed request is reported by its completion, and closes
-// Done only on iWARP or with KeepAlive.
+// Whatever fails, aborts, resets or closes the QP ends the connection, and the
+// peer is told. A request's failure is known once its CQ has been polled. As
+// with TCP, a silent peer is noticed only by sending to it, or through
+// [Config.KeepAlive].
 func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
 // Err returns why the connection ended, or nil if it has not: [ErrDisconnected],
-// [ErrPeerSilent], [ErrDeviceRemoved], the failure of the handshake, or after
-// Disconnect or Close an error that matches [ibverbs.ErrClosed].
+// [ErrPeerSilent], [ErrDeviceRemoved], the failure of the handshake or of the QP,
+// or an error that matches [ibverbs.ErrClosed] if this program ended it.
 func (c *Conn) Err() error { return context.Cause(c.life) }
 
 // Disconnect ends the connection and tells the peer, without waiting for its
-// answer. Unlike Close it leaves the queues and memory in place, so that the
+// program. Unlike Close it leaves the queues and memory in place, so that the
 // completion of every outstanding request can be collected. Both may wait as
 // [ibverbs.QP.Err] does, if the local address is being removed.
 func (c *Conn) Disconnect() error {
@@ -127,13 +179,46 @@ func (c *Conn) Disconnect() error {
 
 // Close ends the connection, tells the peer, and closes the queue pair and
 // whatever else was made for the connection, with the memory in its domain.
-// Outstanding requests are dropped.
+// Outstanding requests are dropped. If the notice to the peer is lost, it is sent
+// again in the background, for about a minute and while the process lasts.
 //
 // The kernel cannot take back an iWARP dial. If one has had no answer, Close
 // returns at once, and these objects are closed when the dial ends.
 func (c *Conn) Close() error { return c.close() }
 
 func (c *Conn) end(cause error) { _ = c.abort(cause) }
+
+// followQP ends the connection after its queue pair.
+func (c *Conn) followQP() {
+	c.mu.Lock()
+	if c.life.Err() != nil {
+		c.mu.Unlock()
+		return
+	}
+	c.following.Add(1)
+	defer c.following.Done()
+	qp, accepting := c.queues.qp, c.lease.iWARP && c.begun && !c.established
+	c.mu.Unlock()
+
+	cause := qp.Err() // which may wait, as in Disconnect
+	// The manager may yet say that the device was removed, or that the peer had connected.
+	if accepting || errors.Is(qp.PD().Device().Err(), ibverbs.ErrDeviceFailed) {
+		select {
+		case <-c.life.Done():
+		case <-time.After(eventLag):
+		}
+	}
+	failed, _ := errors.AsType[*ibverbs.CompletionError](cause)
+	switch {
+	case cause == nil:
+		cause = errQPClosed
+	case failed != nil && failed.Status == verbs.IBV_WC_RETRY_EXC_ERR && !errors.Is(cause, ErrPeerSilent):
+		cause = fmt.Errorf("%w: %w", ErrPeerSilent, cause)
+	case c.lease.iWARP:
+		cause = iWARPError{cause}
+	}
+	c.end(cause)
+}
 
 // abort ends the connection. The first cause stands.
 func (c *Conn) abort(cause error) error {
@@ -149,27 +234,49 @@ func (c *Conn) abort(cause error) error {
 	// In this order, whoever sees a flush finds its cause in Err.
 	c.stop(cause)
 	var err error
-	if qp := c.queues.qp; qp != nil && cause == errClosed {
+	switch qp := c.queues.qp; {
+	case qp == nil, cause == errQPClosed:
+	case cause == errClosed:
+		c.hangUpInOrder()
 		err = qp.Abort() // it is not closed yet, so its errors must not say so
-	} else if qp != nil {
+	default:
 		err = hooks.Abort(qp, cause)
 	}
 	c.hangUp()
 	return err
 }
 
-// hangUp tells the peer, or answers its own notice. It needs c.mu. The kernel
-// refuses these calls only when there is nobody left to tell.
+// hangUpInOrder lets the kernel close an iWARP connection before its QP fails,
+// for which irdma resets TCP (irdma_modify_qp). It needs c.mu, and lets go of it.
+func (c *Conn) hangUpInOrder() {
+	if !c.lease.iWARP || !c.established {
+		return
+	}
+	hooks.Presume(c.queues.qp, errHungUp)
+	hungUp := make(chan struct{})
+	c.hungUp = hungUp
+	c.hangUp()
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	select {
+	case <-hungUp:
+	case <-time.After(orderlyLimit):
+	}
+}
+
+// hangUp tells the peer, or answers its own notice. It needs c.mu.
 func (c *Conn) hangUp() {
 	if !c.passive && !c.begun {
 		return
 	}
-	_ = c.id.do(func(raw driver.ID) error {
-		if c.answerable {
-			_ = raw.Reject(nil)
+	if c.answerable {
+		var reason []byte
+		if c.passive {
+			reason = Shortage(c.Err())
 		}
-		return raw.Disconnect()
-	})
+		_ = c.id.do(func(raw driver.ID) error { return raw.Reject(reason) }) // refused only if there is nobody to tell
+	}
+	c.id.disconnect(c.established && !c.lease.iWARP)
 }
 
 func (c *Conn) handle(e driver.ConnEvent) {
@@ -190,14 +297,22 @@ func (c *Conn) handle(e driver.ConnEvent) {
 	case driver.Disconnected:
 		// It can overtake the handshake's last message, and only a peer that
 		// was connected sends it: what that peer sent is waiting in the CQ.
-		c.established = c.established || c.passive && c.life.Err() == nil
+		c.established = c.established || c.passive && c.begun && c.life.Err() == nil
 		c.answerable = false
+		if c.hungUp != nil {
+			close(c.hungUp)
+			c.hungUp = nil
+		}
 	case driver.Rejected, driver.Refused:
 		if c.passive || c.established {
 			err = ErrDisconnected
 		}
 	case driver.Unreachable:
-		if c.begun && !c.passive && c.lease.iWARP && e.Errno == syscall.ETIMEDOUT {
+		// The kernel also sends it when the peer's neighbour entry changes or fails
+		// (cma_netevent_callback). The QP shows whether the peer still answers.
+		if c.established {
+			err = nil
+		} else if c.begun && !c.passive && c.lease.iWARP && e.Errno == syscall.ETIMEDOUT {
 			err = fmt.Errorf("%w: %w: %w", ErrUnreachable, errSlowListener, e.Errno)
 		}
 	case driver.AddressChanged:

@@ -20,7 +20,7 @@ const drainLimit = 5 * time.Second
 
 // device is a context that the connection manager opened. It is valid while an
 // identifier is bound to it, so every lease must be backed by one: its own, or
-// the watch.
+// the watch. It stays open after its last lease, for what the user has made on it.
 type device struct {
 	host    *host
 	context *verbs.Context
@@ -33,7 +33,8 @@ type device struct {
 	// Guarded by the host.
 	leases map[*lease]struct{}
 	// watch hears of the device's removal, which wildcard listeners and
-	// unanswered requests do not. It is nil if it could not be bound.
+	// unanswered requests do not. If none could be bound, the first connection
+	// to close leaves its own.
 	watch *id
 }
 
@@ -99,9 +100,9 @@ func (d *device) startWatch(local netip.Addr) {
 		_ = watch.close()
 		return
 	}
-	d.host.mu.Lock()
-	defer d.host.mu.Unlock()
-	d.watch = watch
+	if !d.setWatch(watch) {
+		_ = watch.close()
+	}
 }
 
 // extend returns another lease, which needs no identifier of its own, or nil
@@ -115,26 +116,47 @@ func (l *lease) extend(onRemoval func()) *lease {
 	return l.add(onRemoval)
 }
 
-// release ends a lease, which may be nil. The last one closes the device.
+// setWatch gives the device an identifier to close, unless it has one.
+func (d *device) setWatch(i *id) bool {
+	d.host.mu.Lock()
+	defer d.host.mu.Unlock()
+	if d.watch != nil {
+		return false
+	}
+	d.watch = i
+	return true
+}
+
+// release ends a lease, which may be nil.
 func (l *lease) release() error {
 	if l == nil {
 		return nil
 	}
-	var err error
-	h := l.host
+	l.host.mu.Lock()
+	delete(l.leases, l)
+	l.host.mu.Unlock()
+	return l.closeIfUnused()
+}
+
+// closeIfUnused closes a device that has no lease and no object of the user's.
+// A removed one gives up its context at once, and keeps only those objects' memory.
+func (d *device) closeIfUnused() (err error) {
+	h := d.host
 	h.mu.Lock()
-	if l.removed.Load() {
+	removed := d.removed.Load()
+	if removed {
 		// The teardown uses the context, and holds no lease of its own.
 		h.mu.Unlock()
-		err = l.retire()
+		err = d.retire()
 		h.mu.Lock()
 	}
-	delete(l.leases, l)
 	var watch *id
-	if len(l.leases) == 0 {
-		delete(h.devices, l.context)
-		err = errors.Join(err, hooks.Return(l.safe))
-		watch = l.watch
+	if len(d.leases) == 0 {
+		returned, closeErr := hooks.Return(d.safe, func() { _ = d.closeIfUnused() }) // nobody is left to tell
+		if err = errors.Join(err, closeErr); (returned || removed) && h.devices[d.context] == d {
+			delete(h.devices, d.context)
+			watch = d.watch
+		}
 	}
 	h.mu.Unlock()
 	if watch != nil {
@@ -155,7 +177,7 @@ func (h *host) remove(context *verbs.Context) error {
 		return h.manager.Sever(context)
 	}
 	if !d.removed.Swap(true) {
-		go func() { _ = d.retire() }() // release reports the error
+		go func() { _ = d.closeIfUnused() }() // release reports the error
 	}
 	return nil
 }

@@ -20,11 +20,16 @@ const (
 	// answerLimit is how long an iWARP dial with no deadline waits for a listener
 	// to answer. InfiniBand's kernel waits about as long by itself.
 	answerLimit = time.Minute
+	// stalePause lets the peer's kernel end the connection that it found stale.
+	stalePause = 5 * time.Millisecond
 )
 
 // Dialer holds options for connecting. The zero value is ready to use.
 type Dialer struct {
 	Config
+	// DialTimeout, if set, limits a call of Dial, DialFunc or Resolve as a deadline
+	// of its context would. Config.Timeout is the QP's.
+	DialTimeout time.Duration
 	// LocalAddr, if set, is the address to dial from, and so picks the device.
 	// Port 0 is any port. Otherwise the routing table picks, unless it leads away
 	// from the device of Config.PD: then that device's addresses are tried.
@@ -40,22 +45,23 @@ func Dial(ctx context.Context, address string) (*Conn, error) {
 }
 
 // Dial connects to a listener at host:port. It tries a name's addresses in
-// turn. Once it has returned, ctx has no effect.
+// turn. A loopback address stands for one of this host's own, since no device
+// has one. Once it has returned, ctx has no effect.
 //
 // The error is a [*net.OpError], which usually wraps [ErrRefused],
 // [ErrUnreachable], a [*RejectError] or the error of ctx.
 func (d *Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
-	return d.first(ctx, address, func(c *Conn) error { return c.establish(ctx, nil) })
+	return d.first(ctx, address, func(ctx context.Context, c *Conn) error { return c.establish(ctx, nil) })
 }
 
-// DialFunc is Dial with a step before the handshake. For each address that it
-// tries, it calls prepare with a new connection, on which to post receives.
+// DialFunc is Dial with a step before the handshake. For each try,
+// it calls prepare with a new connection, on which to post receives.
 // prepare returns the private data to send, or an error that ends the dial.
 func (d *Dialer) DialFunc(ctx context.Context, address string, prepare func(*Conn) (privateData []byte, err error)) (*Conn, error) {
 	if prepare == nil {
 		return nil, opError("dial", netip.AddrPort{}, fmt.Errorf("%w: prepare is nil", ibverbs.ErrInvalid))
 	}
-	return d.first(ctx, address, func(c *Conn) error {
+	return d.first(ctx, address, func(ctx context.Context, c *Conn) error {
 		data, err := prepare(c)
 		if err != nil {
 			return err
@@ -68,14 +74,22 @@ func (d *Dialer) DialFunc(ctx context.Context, address string, prepare func(*Con
 // of the host's addresses that has one, and makes the queues. The peer hears
 // nothing until [Conn.Establish].
 func (d *Dialer) Resolve(ctx context.Context, address string) (*Conn, error) {
-	return d.first(ctx, address, func(*Conn) error { return nil })
+	return d.first(ctx, address, func(context.Context, *Conn) error { return nil })
 }
 
 // first returns the first connection that resolves and passes then.
-func (d *Dialer) first(ctx context.Context, address string, then func(*Conn) error) (*Conn, error) {
+func (d *Dialer) first(ctx context.Context, address string, then func(context.Context, *Conn) error) (*Conn, error) {
+	if d.DialTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, d.DialTimeout)
+		defer cancel()
+	}
 	h, err := hostOf(ctx)
 	if err == nil {
 		_, err = d.check()
+	}
+	if d.DialTimeout < 0 {
+		err = fmt.Errorf("%w: DialTimeout is %v", ibverbs.ErrInvalid, d.DialTimeout)
 	}
 	var remotes []netip.AddrPort
 	if err == nil {
@@ -107,7 +121,7 @@ type attempt struct {
 	*Dialer
 	host          *host
 	local, remote netip.AddrPort
-	then          func(*Conn) error
+	then          func(context.Context, *Conn) error
 }
 
 // fromRightDevice falls back on the addresses of the PD's device, since the
@@ -129,16 +143,25 @@ func (a attempt) fromRightDevice(ctx context.Context) (*Conn, error) {
 	return nil, err
 }
 
-// persist dials again after the failures that only iWARP has: a port that TCP
-// holds, and a listener that takes longer than the kernel's 10 s to answer.
+// persist dials again after the failures that pass. On iWARP those are a port
+// that TCP holds, and a listener that takes longer than the kernel's 10 s to
+// answer. Elsewhere a peer can still have a connection with the new QP's number,
+// from before either host restarted, and may have one for each number that follows.
 func (a attempt) persist(ctx context.Context) (*Conn, error) {
 	_, hasDeadline := ctx.Deadline()
 	for start, ports := time.Now(), 1; ; {
 		c, err := a.once(ctx)
+		inTime := hasDeadline || time.Since(start) < answerLimit
 		switch {
 		case errors.Is(err, syscall.EADDRINUSE) && a.local.Port() == 0 && ports < portTries:
 			ports++
-		case errors.Is(err, errSlowListener) && (hasDeadline || time.Since(start) < answerLimit):
+		case errors.Is(err, errSlowListener) && inTime:
+		case isStale(err) && inTime:
+			select {
+			case <-time.After(stalePause):
+			case <-ctx.Done():
+				return nil, fmt.Errorf("%w, after: %w", ctx.Err(), err)
+			}
 		default:
 			return c, portInUse(err)
 		}
@@ -152,10 +175,11 @@ func (a attempt) once(ctx context.Context) (*Conn, error) {
 	if local := a.local.Addr().Unmap(); local.IsValid() && local.Is4() != a.remote.Addr().Is4() {
 		return nil, fmt.Errorf("%w: the local address %v is of another family", ErrUnreachable, local)
 	}
+	a.host.lingering.evict(a.local.Port())
 	c := newConn(a.host, false)
 	err := a.resolve(ctx, c)
 	if err == nil {
-		err = a.then(c)
+		err = a.then(ctx, c)
 	}
 	if err != nil {
 		_ = c.Close()

@@ -1,7 +1,6 @@
 package cm
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -27,18 +26,31 @@ var (
 	ErrDisconnected = errors.New("peer disconnected")
 	// ErrDeviceRemoved means that the local device went away.
 	ErrDeviceRemoved = errors.New("RDMA device removed")
-	// ErrPeerSilent means that the peer did not answer within [Config.KeepAlive].
+	// ErrPeerSilent means that the peer did not answer within [Config.KeepAlive],
+	// or before a request's retries ran out.
 	ErrPeerSilent = errors.New("peer does not answer")
 	// ErrPathMTU means that the dialler's packets are too large for the
 	// listener's port. It is matched by a [*RejectError] that gives both sizes.
 	ErrPathMTU = errors.New("path MTU too large for the peer")
+	// ErrPeerShortage means that the listener lacks the memory, descriptors or
+	// device resources for one more connection. It is matched by a [*RejectError]
+	// that says which.
+	ErrPeerShortage = errors.New("the peer is short of resources")
 )
 
 var (
 	errOtherDevice  = errors.New("the PD is of another device")
 	errSlowListener = errors.New("the listener did not answer")
 	errAddressMoved = errors.New("the local address moved to another port")
+	errHungUp       = errors.New("this end disconnected")
+	errQPClosed     = fmt.Errorf("%w: its QP was aborted, reset or closed", errClosed)
 )
+
+// iWARPError is the failure of a QP on iWARP, which the kernel also reports as a
+// disconnection. It matches both, whichever was heard of first.
+type iWARPError struct{ error }
+
+func (e iWARPError) Unwrap() []error { return []error{e.error, ErrDisconnected} }
 
 type refusedError struct{}
 
@@ -54,45 +66,6 @@ func (closedError) Error() string { return "use of closed RDMA connection" }
 
 func (closedError) Is(target error) bool {
 	return target == net.ErrClosed || target == ibverbs.ErrClosed
-}
-
-// The reasons with which a listener itself turns a peer away.
-const (
-	reasonFull         = "not accepting connections"
-	reasonOtherAddress = "nobody is listening on this address"
-	reasonOtherDevice  = "not accepting connections on this device"
-	reasonMTU          = "the path MTU is too large: " // and the sizes
-)
-
-// RejectError means that the listening end turned a connection away.
-type RejectError struct {
-	// Code is InfiniBand's reject reason. It is 28 when the peer's program
-	// decided, as always on iWARP, and otherwise names a fault that the peer's
-	// kernel found.
-	Code int
-	// Reason is what the peer gave to [Request.Reject]. InfiniBand and RoCE
-	// pad it with zeros.
-	Reason []byte
-}
-
-func (e *RejectError) Error() string {
-	text := "connection rejected"
-	if e.Code != driver.RejectedByPeer {
-		text += fmt.Sprintf(" with code %d", e.Code)
-	}
-	if reason := bytes.TrimRight(e.Reason, "\x00"); len(reason) > 0 {
-		text += fmt.Sprintf(": %q", reason)
-	}
-	return text
-}
-
-// Is matches [syscall.ECONNREFUSED], and [ErrRefused] or [ErrPathMTU] if the
-// listener gave that reason.
-func (e *RejectError) Is(target error) bool {
-	const invalidPathMTU = 26 // InfiniBand's code
-	return target == syscall.ECONNREFUSED ||
-		target == ErrRefused && bytes.HasPrefix(e.Reason, []byte(reasonOtherAddress)) ||
-		target == ErrPathMTU && (e.Code == invalidPathMTU || bytes.HasPrefix(e.Reason, []byte(reasonMTU)))
 }
 
 // failure returns the error that an event stands for, or nil if it is none.

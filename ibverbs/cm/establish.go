@@ -58,13 +58,21 @@ func (c *Conn) open(config *Config) (err error) {
 	if c.timers, err = config.check(); err != nil {
 		return err
 	}
-	if err := c.prepareKeepAlive(config.KeepAlive); err != nil {
-		return err
-	}
+	c.keepAlive = config.KeepAlive
 	queues, err := config.createQueues(c.lease.safe, c.port)
 	c.mu.Lock()
 	c.queues = queues
 	c.mu.Unlock()
+	if err == nil {
+		conns.Store(queues.qp, c)
+		go func() {
+			select {
+			case <-queues.qp.Done():
+				c.followQP()
+			case <-c.life.Done():
+			}
+		}()
+	}
 	if ended := c.Err(); ended != nil {
 		return ended
 	}
@@ -140,7 +148,7 @@ func (c *Conn) finish(ctx context.Context) error {
 	if reads == 0 {
 		hooks.RefuseReads(c.queues.qp)
 	}
-	c.watch()
+	c.watch(reads > 0)
 	return nil
 }
 

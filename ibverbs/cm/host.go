@@ -20,7 +20,9 @@ var machine librdmacm.Manager
 
 // host is a connection manager, and the devices that are in use through it.
 type host struct {
-	manager driver.Manager
+	manager    driver.Manager
+	lingering  lingerers
+	keepAlives keepAlives
 
 	mu      sync.Mutex
 	devices map[*verbs.Context]*device

@@ -2,7 +2,11 @@ package cm
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/genverbs/verbs/ibverbs"
@@ -22,78 +26,143 @@ func (c *Config) timeout() time.Duration {
 	return cmp.Or(c.Timeout, min(defaultTimeout, c.KeepAlive/2/2/tries))
 }
 
-func (c *Conn) prepareKeepAlive(interval time.Duration) error {
-	if c.keepAlive = interval; interval == 0 {
-		return nil
-	}
-	return c.id.do(func(raw driver.ID) (err error) {
-		if socket, ok := raw.(driver.SocketID); ok {
-			if c.traffic, err = socket.Traffic(); err != nil {
-				return fmt.Errorf("KeepAlive: %w", err)
-			}
-		}
-		return nil
-	})
-}
+// A connection is looked at four times in its interval. The peer is probed when
+// nothing has shown it alive for two looks, and has two more to answer. So the
+// end comes within the interval, even if the first look still saw traffic.
+const (
+	looksPerInterval = 4
+	patience         = looksPerInterval / 2
+)
 
 // watch starts the keepalive of an established connection, if it has one.
-func (c *Conn) watch() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.keepAlive == 0 || c.life.Err() != nil {
+func (c *Conn) watch(peerServesReads bool) {
+	if c.keepAlive == 0 {
 		return
 	}
 	// On iWARP a write completes once TCP has it, so the proof is TCP's
-	// acknowledgement, or else the answer to a read. That is the second choice
-	// because siw, if it is busy sending, answers an empty read with stale bytes.
-	p := prober{qp: c.queues.qp, iWARP: c.lease.iWARP, traffic: c.traffic}
-	p.read = p.iWARP && p.traffic == nil && c.reads > 0
-	c.watching.Go(func() {
-		for {
-			select {
-			case <-c.life.Done():
-				return
-			case <-p.qp.Done():
-				c.end(cmp.Or(p.qp.Err(), errClosed))
-			case <-time.After(c.keepAlive / 2):
-				if p.silent() {
-					c.end(fmt.Errorf("%w within %v", ErrPeerSilent, c.keepAlive))
-				}
-			}
+	// acknowledgement, or else the answer to a read. That is not for siw, which
+	// answers an empty read with stale bytes if it is busy sending.
+	socket, hidden := c.socket()
+	p := &prober{conn: c, iWARP: c.lease.iWARP, traffic: socket}
+	p.read = p.iWARP && peerServesReads && socket == nil && hidden == nil
+	p.heard()
+	c.id.host.keepAlives.add(p)
+}
+
+// keepAlives has one timer for all of a host's connections with the same interval.
+type keepAlives struct {
+	mu     sync.Mutex
+	rounds map[time.Duration]*round
+}
+
+type round struct {
+	timer   *time.Timer
+	probers map[*prober]struct{}
+}
+
+// add has p looked at until its connection ends.
+func (k *keepAlives) add(p *prober) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	interval := p.conn.keepAlive
+	r := k.rounds[interval]
+	if r == nil {
+		if k.rounds == nil {
+			k.rounds = make(map[time.Duration]*round)
+		}
+		r = &round{probers: make(map[*prober]struct{})}
+		r.timer = time.AfterFunc(interval/looksPerInterval, func() { k.run(r, interval) })
+		k.rounds[interval] = r
+	}
+	r.probers[p] = struct{}{}
+	context.AfterFunc(p.conn.life, func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if delete(r.probers, p); len(r.probers) == 0 {
+			r.timer.Stop()
+			delete(k.rounds, interval)
 		}
 	})
 }
 
-// prober has at most one probe outstanding on a queue pair.
-type prober struct {
-	qp          *ibverbs.QP
-	iWARP, read bool
-	traffic     func() (uint64, error) // may be nil
-
-	probe hook.Probe
-	// At the last look: the requests before the probe, and the traffic, or 0 if that was unknown.
-	ahead int
-	bytes uint64
+// run sets the timer last, so that a process that was held up leaves every probe its time.
+func (k *keepAlives) run(r *round, interval time.Duration) {
+	k.mu.Lock()
+	probers := slices.Collect(maps.Keys(r.probers))
+	k.mu.Unlock()
+	for _, p := range probers {
+		if p.conn.life.Err() == nil && p.silent() {
+			go p.conn.end(fmt.Errorf("%w within %v", ErrPeerSilent, interval))
+		}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(r.probers) > 0 {
+		r.timer.Reset(interval / looksPerInterval)
+	}
 }
 
-// silent judges the last probe, and posts another if that has ended.
-func (p *prober) silent() bool {
-	ahead, bytes, outstanding := p.ahead, p.bytes, false
-	if p.probe != nil {
-		p.ahead, outstanding = p.probe()
-	}
+// prober has at most one probe outstanding on a connection.
+type prober struct {
+	conn        *Conn
+	iWARP, read bool
+	traffic     func() (driver.Traffic, error) // may be nil, see driver.SocketID
+
+	// quiet counts the looks since the peer is known to have been alive.
+	quiet int
+	probe hook.Probe
+	// age counts the looks since the probe was posted, and stuck those since it
+	// was posted or last moved up in its queue.
+	age, stuck int
+
+	// At the last look: the requests before the probe, and the counts for heard.
+	ahead int
+	bytes uint64
+	stats ibverbs.QPStats
+}
+
+// heard reports whether traffic shows that the peer was alive after the last look.
+func (p *prober) heard() bool {
 	if p.traffic != nil {
-		p.bytes, _ = p.traffic() // a socket that has gone ends the connection by itself
+		before := p.bytes
+		now, _ := p.traffic() // a socket that has gone ends the connection by itself
+		p.bytes = now.Heard
+		return before == 0 || p.bytes != before
 	}
-	if !outstanding {
-		if p.probe = hooks.Probe(p.qp, p.read); p.probe != nil {
+	// Only a request that was posted since then counts. An older one may have
+	// completed long before it was polled.
+	before := p.stats
+	p.stats = p.conn.QP().Stats()
+	return p.stats.Recv.Completed > before.Recv.Posted || !p.iWARP && p.stats.Send.Completed > before.Send.Posted
+}
+
+// silent takes one look, and probes the peer if that is due.
+func (p *prober) silent() bool {
+	p.quiet, p.age, p.stuck = p.quiet+1, p.age+1, p.stuck+1
+	if p.probe != nil {
+		ahead, outstanding := p.probe()
+		if ahead != p.ahead {
+			p.ahead, p.stuck = ahead, 0
+		}
+		if !outstanding {
+			if p.probe = nil; p.traffic == nil {
+				p.quiet = min(p.quiet, p.age)
+			}
+		}
+	}
+	if p.heard() {
+		p.quiet, p.stuck = 1, 0
+	}
+	if p.probe == nil && p.quiet >= patience {
+		if p.probe = hooks.Probe(p.conn.QP(), p.read); p.probe != nil {
 			p.ahead, _ = p.probe()
+			p.age, p.stuck = 0, 0
 		}
 	}
 	if p.traffic != nil {
-		return bytes != 0 && p.bytes == bytes
+		return p.quiet >= looksPerInterval
 	}
 	// Without iWARP, a request before the probe may be waiting for a receive of
 	// a peer that is well. If it is not, that request's resends will run out.
-	return outstanding && p.ahead == ahead && (p.iWARP || p.ahead == 0)
+	return p.probe != nil && p.stuck >= patience && (p.iWARP || p.ahead == 0)
 }

@@ -120,7 +120,7 @@ func TestKeepAliveWithAPeerThatServesNoReads(t *testing.T) {
 // socketHost has connections whose traffic can be counted.
 type socketHost struct {
 	*memdev.Host
-	count func() (uint64, error)
+	count func() (driver.Traffic, error)
 	err   error
 }
 
@@ -134,22 +134,81 @@ func (h socketHost) NewID(handle func(driver.ConnEvent)) (driver.ID, error) {
 	return socketID{id, h}, err
 }
 
-func (i socketID) Traffic() (func() (uint64, error), error) { return i.host.count, i.host.err }
+func (i socketID) Socket() (func() (driver.Traffic, error), error) { return i.host.count, i.host.err }
 
 func TestKeepAliveOverASocket(t *testing.T) {
 	onIWARP(t, func(w *world) {
 		listener := w.listen(cm.Config{})
 		dialer := cm.Dialer{Config: watched(withRing)}
-		_, err := dialer.Dial(driver.WithHost(w.Context(), socketHost{Host: w.add(nil).Host(), err: assert.AnError}), listener.Addr().String())
-		assert.ErrorIs(w, err, assert.AnError)
 
 		// The probes go on completing, and only the count stops.
 		began, silence := time.Now(), 10*interval
-		count := func() (uint64, error) { return uint64(min(time.Since(began), silence)), nil }
+		count := func() (driver.Traffic, error) {
+			return driver.Traffic{Heard: uint64(min(time.Since(began), silence)), Unacknowledged: 7}, nil
+		}
 		w.client.ctx = driver.WithHost(w.Context(), socketHost{Host: w.client.Host(), count: count})
-		client, _ := w.pair(listener, dialer)
+		client, server := w.pair(listener, dialer)
+		bytes, ok := client.Unacknowledged()
+		assert.True(w, ok && bytes == 7)
+		_, ok = server.Unacknowledged()
+		assert.False(w, ok)
 		w.ended(client, cm.ErrPeerSilent)
 		assert.WithinRange(w, time.Now(), began.Add(silence), began.Add(silence+interval))
+	})
+}
+
+// The kernel may lack the module tcp_diag.
+func TestKeepAliveOverASocketThatCannotBeSeen(t *testing.T) {
+	onIWARP(t, func(w *world) {
+		w.client.ctx = driver.WithHost(w.Context(), socketHost{Host: w.client.Host(), err: assert.AnError})
+		client, server := w.pair(w.listen(cm.Config{}), cm.Dialer{Config: watched(cm.Config{})})
+		time.Sleep(10 * interval)
+		w.carries(client, server, "it connects, and lasts")
+	})
+}
+
+func TestKeepAliveSkipsItsProbeAfterTraffic(t *testing.T) {
+	onRoCE(t, func(w *world) {
+		client, server := w.connect(watched(withRing))
+		out := w.text(client, "traffic")
+		const messages = 400
+		for range messages {
+			require.NoError(w, w.do(client, ibverbs.Send{Buffer: out}))
+			message, err := server.RecvRing().Next(w.Context())
+			require.NoError(w, err)
+			require.NoError(w, message.Release())
+			time.Sleep(interval / 37)
+		}
+		assert.EqualValues(w, messages, w.client.Counts().Sends)
+		assert.Zero(w, w.server.Counts().Sends)
+
+		time.Sleep(10 * interval)
+		assert.InDelta(w, 20, w.server.Counts().Sends, 1, "an idle connection is probed twice in an interval")
+	})
+}
+
+// Neither recent traffic nor old messages that are taken slowly may delay the end.
+func TestKeepAliveAfterTraffic(t *testing.T) {
+	onRoCE(t, func(w *world) {
+		for lead := time.Duration(0); lead < interval; lead += interval / 9 {
+			client, server := w.pair(w.listen(watched(cm.Config{})), cm.Dialer{Config: watched(cm.Config{})})
+			_, err := server.QP().PostRecv(make([]ibverbs.Recv, 50)...)
+			require.NoError(w, err)
+			time.Sleep(lead)
+			for range 50 {
+				require.NoError(w, w.do(client, ibverbs.Send{}))
+			}
+			w.server.SetReachable(false)
+			for range 10 {
+				_, err := server.CQ().Poll(make([]ibverbs.Completion, 1))
+				require.NoError(w, err)
+				time.Sleep(interval / 10)
+			}
+			synctest.Wait()
+			assert.ErrorIs(w, client.Err(), cm.ErrPeerSilent)
+			assert.ErrorIs(w, server.Err(), cm.ErrPeerSilent)
+			w.server.SetReachable(true)
+		}
 	})
 }
 

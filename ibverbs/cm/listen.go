@@ -27,6 +27,9 @@ type ListenConfig struct {
 	// TrafficClass is the IP type-of-service byte of what accepted connections
 	// send. Zero is the dialler's on RoCE, and the system's default on iWARP.
 	TrafficClass uint8
+	// OnReject, if set, is told of each peer that [Listener.Accept] or
+	// [Listener.Next] could not serve, and why. It is called by that call.
+	OnReject func(peer netip.AddrPort, err error)
 }
 
 // Listen listens with the zero [ListenConfig].
@@ -38,6 +41,9 @@ func Listen(ctx context.Context, address string) (*Listener, error) {
 // IPv6 address of every device, and port 0 is a free port. RDMA's ports are
 // apart from TCP's, except on iWARP. A port that is taken gives
 // [syscall.EADDRINUSE]. Only looking up the host obeys ctx.
+//
+// Of a name's addresses it takes the first that a device has. A loopback address
+// is the last choice, and serves only this host.
 func (c *ListenConfig) Listen(ctx context.Context, address string) (*Listener, error) {
 	h, err := hostOf(ctx)
 	if err == nil {
@@ -68,6 +74,7 @@ func (c *ListenConfig) Listen(ctx context.Context, address string) (*Listener, e
 }
 
 func (c *ListenConfig) listen(h *host, local netip.AddrPort) (l *Listener, err error) {
+	h.lingering.evict(local.Port())
 	for range portTries {
 		l = newListener(h, local.Addr(), *c)
 		if l.addr, err = l.start(local); err == nil {

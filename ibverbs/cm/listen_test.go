@@ -2,7 +2,9 @@ package cm_test
 
 import (
 	"context"
+	"errors"
 	"net"
+	"net/netip"
 	"strings"
 	"syscall"
 	"testing"
@@ -75,6 +77,7 @@ func TestLoopbackListener(t *testing.T) {
 		listener := w.listenAt("127.0.0.1:7", cm.ListenConfig{})
 		_, err := cm.Dial(w.client.ctx, w.server.at(7))
 		assert.ErrorIs(w, err, cm.ErrRefused)
+		assert.ErrorContains(w, err, "serves only its own host")
 
 		w.client = w.server
 		dialled := w.dial(cm.Dialer{}, "127.0.0.1:7")
@@ -122,8 +125,44 @@ func TestRejection(t *testing.T) {
 
 func TestRejectionByTheKernel(t *testing.T) {
 	err := &cm.RejectError{Code: 26}
-	assert.EqualError(t, err, "connection rejected with code 26")
+	assert.EqualError(t, err, "connection rejected with code 26 (invalid path MTU)")
 	assert.ErrorIs(t, err, cm.ErrPathMTU)
+
+	texts := map[string]bool{}
+	for code := 1; code <= 35; code++ {
+		if code != 28 && code != 34 { // the program's own, and one that is not assigned
+			_, name, named := strings.Cut((&cm.RejectError{Code: code}).Error(), "(")
+			assert.True(t, named && !texts[name], code)
+			texts[name] = true
+		}
+	}
+	assert.EqualError(t, &cm.RejectError{Code: 99}, "connection rejected with code 99")
+}
+
+func TestRejectionOfAnOpenConnection(t *testing.T) {
+	onBoth(t, func(w *world) {
+		listener := w.listen(cm.Config{})
+		for cause, remedy := range map[error]string{
+			&ibverbs.MemlockError{Err: syscall.EPERM}: "locked memory: raise its RLIMIT_MEMLOCK",
+			syscall.EMFILE: "RLIMIT_NOFILE",
+			syscall.EAGAIN: "rdma.max",
+		} {
+			dialled := w.dial(cm.Dialer{}, listener.Addr().String())
+			server := w.open(w.next(listener), cm.Config{})
+			assert.ErrorIs(w, server.Reject(make([]byte, 149)), ibverbs.ErrInvalid)
+			require.NoError(w, server.Reject(cm.Shortage(cause)))
+			assert.ErrorIs(w, server.Err(), net.ErrClosed)
+			_, err := dialled()
+			assert.ErrorIs(w, err, cm.ErrPeerShortage)
+			assert.ErrorContains(w, err, remedy)
+		}
+		assert.Nil(w, cm.Shortage(assert.AnError))
+
+		client, server := w.pair(listener, cm.Dialer{})
+		assert.ErrorIs(w, client.Reject(nil), ibverbs.ErrInvalid)
+		assert.ErrorIs(w, server.Reject(nil), ibverbs.ErrInvalid)
+		w.carries(client, server, "too late to reject")
+	})
 }
 
 func TestDialsAboveTheBacklog(t *testing.T) {
@@ -148,18 +187,50 @@ func TestDialsAboveTheBacklog(t *testing.T) {
 	})
 }
 
-func TestListenerOutlastsAShortage(t *testing.T) {
+// Whichever step fails for one client, the same call of Accept serves the next.
+func TestListenerOutlastsItsClients(t *testing.T) {
 	onBoth(t, func(w *world) {
-		for _, verb := range []memdev.Verb{memdev.QueryDevice, memdev.CreateQP} {
-			listener := w.listenAt(":0", cm.ListenConfig{})
-			failing(w.server, verb, 1, syscall.ENOMEM)
-			dialled := w.dial(cm.Dialer{}, w.server.at(listener.Addr().Port()))
-			_, err := listener.Accept(w.Context())
-			assert.ErrorIs(w, err, syscall.ENOMEM)
-			_, err = dialled()
-			assert.ErrorAs(w, err, new(*cm.RejectError))
-			w.pair(listener, cm.Dialer{})
+		for _, verb := range []memdev.Verb{memdev.QueryDevice, memdev.AllocPD, memdev.CreateCQ, memdev.CreateQP, memdev.RegMR, memdev.Accept} {
+			for errno, shortage := range map[error]bool{syscall.ENOMEM: true, syscall.EMFILE: true, syscall.EBUSY: false} {
+				w.server = w.add(nil)
+				var reported []error
+				listener := w.listenAt(":7", cm.ListenConfig{Config: withRing, OnReject: func(peer netip.AddrPort, err error) {
+					assert.Equal(w, w.client.Addr(), peer.Addr())
+					reported = append(reported, err)
+				}})
+				if verb == memdev.Accept {
+					failing(w.server.Host(), verb, 1, errno)
+				} else {
+					failing(w.server, verb, 1, errno)
+				}
+				accepted := start(func() error {
+					conn, err := listener.Accept(w.Context())
+					if err != nil {
+						return err
+					}
+					return conn.Close()
+				})
+				_, err := w.dial(cm.Dialer{}, w.server.at(7))()
+				assert.ErrorAs(w, err, new(*cm.RejectError), verb)
+				assert.Equal(w, shortage, errors.Is(err, cm.ErrPeerShortage), "%v: %v", verb, err)
+				_, err = w.dial(cm.Dialer{}, w.server.at(7))()
+				require.NoError(w, errors.Join(err, accepted()))
+				require.Len(w, reported, 1)
+				assert.ErrorIs(w, reported[0], errno)
+			}
 		}
+	})
+}
+
+func TestOpenRejectsWithItsShortage(t *testing.T) {
+	onBoth(t, func(w *world) {
+		listener := w.listen(cm.Config{})
+		dialled := w.dial(cm.Dialer{}, listener.Addr().String())
+		failing(w.server, memdev.CreateQP, 1, syscall.ENOMEM)
+		_, err := w.next(listener).Open(cm.Config{})
+		assert.ErrorIs(w, err, syscall.ENOMEM)
+		_, err = dialled()
+		assert.ErrorIs(w, err, cm.ErrPeerShortage)
 	})
 }
 

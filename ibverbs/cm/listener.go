@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/netip"
 	"sync"
+
+	"github.com/genverbs/verbs/ibverbs"
 )
 
 // Listener waits for connections. Use either Accept or Next on it: Accept
@@ -55,7 +57,8 @@ func (l *Listener) Addr() netip.AddrPort { return l.addr }
 // Next returns the next request, for the caller to open or reject.
 //
 // The listener has ended if the error matches [ibverbs.ErrClosed] or
-// [ErrDeviceRemoved]. After a shortage, such as of descriptors, it can go on.
+// [ErrDeviceRemoved]. A request that it cannot serve, such as for a lack of
+// descriptors, is rejected and passed over: see [ListenConfig.OnReject].
 func (l *Listener) Next(ctx context.Context) (*Request, error) {
 	r, _, err := l.wait(ctx, nil)
 	if err != nil {
@@ -66,7 +69,8 @@ func (l *Listener) Next(ctx context.Context) (*Request, error) {
 
 // Accept returns the next established connection. Handshakes run side by side,
 // so a slow peer delays no other, and those that a peer gives up are passed
-// over. One that outlasts ctx is kept for the next call. Errors are as for Next.
+// over. One that outlasts ctx is kept for the next call. Errors are as for Next,
+// but also say if the Config cannot work on the device.
 func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 	for {
 		r, conn, err := l.wait(ctx, l.established)
@@ -76,7 +80,7 @@ func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 		if err == nil {
 			err = l.answer(r)
 		}
-		if err != nil && (r == nil || !lost(err)) {
+		if err != nil {
 			return nil, opError("accept", l.addr, err)
 		}
 	}
@@ -91,6 +95,13 @@ func lost(err error) bool {
 	return errors.Is(err, ErrDisconnected) || errors.Is(err, ErrDeviceRemoved)
 }
 
+// report tells the user of a request that was rejected for err.
+func (l *Listener) report(conn *Conn, err error) {
+	if l.config.OnReject != nil && !lost(err) {
+		l.config.OnReject(conn.remote, err)
+	}
+}
+
 // wait returns a request, a connection from established, or an error.
 func (l *Listener) wait(ctx context.Context, established <-chan *Conn) (*Request, *Conn, error) {
 	for l.life.Err() == nil {
@@ -101,10 +112,8 @@ func (l *Listener) wait(ctx context.Context, established <-chan *Conn) (*Request
 			if r.err == nil {
 				return r, nil, nil
 			}
-			_ = r.Reject(nil)
-			if !lost(r.err) {
-				return nil, nil, r.err
-			}
+			_ = r.Reject(Shortage(r.err))
+			l.report(r.conn, r.err)
 		case <-ctx.Done():
 			return nil, nil, ctx.Err()
 		case <-l.life.Done():
@@ -113,24 +122,32 @@ func (l *Listener) wait(ctx context.Context, established <-chan *Conn) (*Request
 	return nil, nil, context.Cause(l.life)
 }
 
-// answer accepts a request, and leaves the wait for its peer to a goroutine.
+// answer accepts a request, and leaves the wait for its peer to a goroutine. It
+// returns only those errors that every later request would meet too.
 func (l *Listener) answer(r *Request) error {
 	if err := l.claim(r.conn); err != nil {
 		return err
 	}
 	err := r.conn.open(&l.config.Config)
-	if errors.Is(err, errOtherDevice) && l.ip.IsUnspecified() {
-		// The peer chose the device, so the fault is not the caller's.
-		defer l.settle(r.conn)
-		return r.conn.reject([]byte(reasonOtherDevice))
-	}
+	// With a wildcard the peer chose the device, so the fault is not the caller's.
+	stray := errors.Is(err, errOtherDevice) && l.ip.IsUnspecified()
+	unfit := !stray && (errors.Is(err, ibverbs.ErrInvalid) || errors.Is(err, errors.ErrUnsupported) ||
+		errors.Is(err, ibverbs.ErrClosed) || errors.Is(err, ibverbs.ErrDeviceFailed) && !l.ip.IsUnspecified() && !lost(err))
 	if err == nil {
 		err = r.conn.begin(l.life, nil)
 	}
 	if err != nil {
-		_ = r.conn.Close()
+		reason := Shortage(err)
+		if stray {
+			reason = []byte(reasonOtherDevice)
+		}
+		_ = r.conn.reject(reason)
 		l.settle(r.conn)
-		return cmp.Or(context.Cause(l.life), err)
+		if unfit || l.life.Err() != nil {
+			return cmp.Or(context.Cause(l.life), err)
+		}
+		l.report(r.conn, err)
+		return nil
 	}
 	go func() {
 		defer l.settle(r.conn)

@@ -1,10 +1,7 @@
 package cm
 
 import (
-	"errors"
 	"net/netip"
-
-	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
 // Request is a peer's wish to connect. Answer it once, with Open or Reject.
@@ -30,15 +27,15 @@ func (r *Request) PrivateData() []byte { return r.conn.PrivateData() }
 func (r *Request) DeviceName() string { return r.conn.lease.safe.Name() }
 
 // Open makes the queues of a connection. The peer hears nothing until
-// [Conn.Establish] accepts it or [Conn.Close] rejects it. If Open fails, the
-// request is rejected.
+// [Conn.Establish] accepts it or [Conn.Reject] rejects it. If Open fails, the
+// request is rejected, with the reason that [Shortage] gives.
 func (r *Request) Open(config Config) (*Conn, error) {
 	if err := r.listener.claim(r.conn); err != nil {
 		return nil, opError("accept", r.conn.remote, err)
 	}
 	defer r.listener.settle(r.conn)
 	if err := r.conn.open(&config); err != nil {
-		_ = r.conn.Close()
+		_ = r.conn.reject(Shortage(err))
 		return nil, opError("accept", r.conn.remote, err)
 	}
 	return r.conn, nil
@@ -59,16 +56,4 @@ func (r *Request) Reject(reason []byte) error {
 		return opError("reject", r.conn.remote, err)
 	}
 	return nil
-}
-
-// reject turns a request away and closes it.
-func (c *Conn) reject(reason []byte) error {
-	c.mu.Lock()
-	err := abandoned(c.id.do(func(raw driver.ID) error { return raw.Reject(reason) }))
-	c.answerable = false
-	c.mu.Unlock()
-	if lost(err) {
-		err = nil // there is nobody to tell
-	}
-	return errors.Join(err, c.Close())
 }

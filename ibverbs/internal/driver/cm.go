@@ -78,7 +78,9 @@ type ID interface {
 	// Reject answers a ConnectRequest or a ConnectResponse.
 	Reject(data []byte) error
 	Establish() error
-	// Disconnect gives both ends Disconnected. It leaves the QP alone, except on iWARP.
+	// Disconnect gives both ends Disconnected: this one when the peer has answered
+	// or the resends have run out. Close stops the resending, except on iWARP.
+	// It leaves the QP alone, except on iWARP.
 	Disconnect() error
 	// Close rejects or disconnects, whichever is due.
 	Close() error
@@ -93,9 +95,17 @@ type SlowID interface {
 
 // SocketID is an [ID] whose connection may be a TCP socket of the kernel's.
 type SocketID interface {
-	// Traffic returns a count of the bytes that the peer has sent or
-	// acknowledged, or nil if there is no such socket. Its route is resolved.
-	Traffic() (count func() (uint64, error), err error)
+	// Socket returns a reader of the established connection's socket, or nil if
+	// there is none. It fails if there is one, and the kernel does not tell of it.
+	Socket() (read func() (Traffic, error), err error)
+}
+
+// Traffic is the state of a TCP socket.
+type Traffic struct {
+	// Heard counts the bytes that the peer has sent or acknowledged.
+	Heard uint64
+	// Unacknowledged counts those that were written and are not acknowledged yet.
+	Unacknowledged int
 }
 
 // Route is what an [ID] is bound to so far.

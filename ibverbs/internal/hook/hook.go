@@ -19,15 +19,15 @@ type Core[D, Q, O any] struct {
 	// same one for as long as it is open. The device keeps the direct path,
 	// reads the context's asynchronous events, and never closes the context.
 	Borrow func(driver.Device) (*D, error)
-	// Return undoes one Borrow. The last one closes the device and all that
-	// was made from it. The context must stay open until then.
-	Return func(*D) error
+	// Return undoes Borrow, unless the user has objects on the device. It then
+	// has retry called once they are closed. The context must stay open meanwhile.
+	Return func(device *D, retry func()) (returned bool, err error)
 	// Remove is for a device that is going away. It drains every QP for as
 	// long as ctx allows, destroys all that was made from the device, and
 	// stops using the context, which the caller may then close. Waiters get
 	// the remaining completions and then an error that matches both cause and
 	// ibverbs.ErrDeviceFailed. Memory keeps its contents until its region, its
-	// PD or the device is closed, as the last Return does.
+	// PD or the device is closed.
 	Remove func(ctx context.Context, device *D, cause error) error
 	// Timing checks the fields of ibverbs.ConnectConfig that have these names,
 	// and returns them as the attributes of a QP.

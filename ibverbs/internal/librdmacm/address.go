@@ -2,8 +2,11 @@ package librdmacm
 
 import (
 	"fmt"
+	"iter"
 	"net"
 	"net/netip"
+	"slices"
+	"syscall"
 
 	"github.com/genverbs/verbs/ext/rdmacm"
 	"github.com/genverbs/verbs/ibverbs"
@@ -42,4 +45,35 @@ func linkOf(ip netip.Addr) net.Interface {
 		}
 	}
 	return net.Interface{}
+}
+
+// addresses yields the machine's addresses that lead to a device, with its name.
+func (c *channel) addresses() iter.Seq2[netip.Addr, string] {
+	return func(yield func(netip.Addr, string) bool) {
+		links, _ := net.Interfaces() // its callers have an error of their own for none
+		for _, link := range slices.DeleteFunc(links, func(l net.Interface) bool { return l.Flags&net.FlagUp == 0 }) {
+			all, _ := link.Addrs()
+			for _, address := range all {
+				if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+					if name, _ := c.deviceOf(prefix.Addr()); name != "" && !yield(prefix.Addr(), name) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// ownAddress returns what stands in for a loopback address, to which the kernel
+// finds no route on RoCE or iWARP. It is the dial's local address, if that has one.
+func (c *channel) ownAddress(local netip.Addr, is4 bool) (netip.Addr, error) {
+	if local.IsValid() && !local.IsUnspecified() && !local.IsLoopback() {
+		return local, nil
+	}
+	for address := range c.addresses() {
+		if address.Is4() == is4 && (is4 || !address.IsLinkLocalUnicast()) {
+			return address, nil
+		}
+	}
+	return netip.Addr{}, diagnose(fmt.Errorf("no device of this host has an address of that IP version: %w", syscall.ENODEV))
 }

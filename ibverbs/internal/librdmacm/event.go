@@ -27,6 +27,7 @@ var kinds = map[rdmacm.CMEventType]driver.ConnEventKind{
 	rdmacm.RDMA_CM_EVENT_ESTABLISHED:      driver.Established,
 	rdmacm.RDMA_CM_EVENT_REJECTED:         driver.Rejected,
 	rdmacm.RDMA_CM_EVENT_DISCONNECTED:     driver.Disconnected,
+	rdmacm.RDMA_CM_EVENT_TIMEWAIT_EXIT:    driver.Disconnected, // all that follows a disconnect request that could not be sent
 	rdmacm.RDMA_CM_EVENT_DEVICE_REMOVAL:   driver.DeviceRemoved,
 	rdmacm.RDMA_CM_EVENT_ADDR_CHANGE:      driver.AddressChanged,
 }

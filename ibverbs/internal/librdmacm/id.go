@@ -58,6 +58,13 @@ func setTrafficClass(raw *rdmacm.CMID, class uint8) error {
 }
 
 func (i *id) ResolveAddr(local, remote netip.AddrPort) error {
+	if ip := remote.Addr(); ip.IsLoopback() || ip.IsUnspecified() {
+		own, err := i.channel.ownAddress(local.Addr(), ip.Is4())
+		if err != nil {
+			return err
+		}
+		local, remote = netip.AddrPortFrom(own, local.Port()), netip.AddrPortFrom(own, remote.Port())
+	}
 	source, err := toSockaddr(local)
 	if err != nil {
 		return err
@@ -134,7 +141,7 @@ func (i *id) Pending() <-chan struct{} {
 	return nil
 }
 
-func (i *id) Traffic() (func() (uint64, error), error) {
+func (i *id) Socket() (func() (driver.Traffic, error), error) {
 	if !isIWARP(i.raw) || !isSoftIWARP(i.raw.Verbs) {
 		return nil, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"net/netip"
 	"path"
 	"sync"
@@ -52,12 +51,9 @@ func (m *Manager) Addresses(device string) (found []netip.Addr) {
 		return nil
 	}
 	defer c.leave()
-	all, _ := net.InterfaceAddrs() // the caller has an error of its own for none
-	for _, address := range all {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-			if name, _ := c.deviceOf(prefix.Addr()); name == device {
-				found = append(found, prefix.Addr())
-			}
+	for address, name := range c.addresses() {
+		if name == device {
+			found = append(found, address)
 		}
 	}
 	return found

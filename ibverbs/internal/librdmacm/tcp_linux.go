@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/genverbs/verbs/ext/rdmacm"
+	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
 // This file deals with the kernel's TCP socket under an iWARP connection.
@@ -43,13 +44,14 @@ type diagRequest struct {
 }
 
 const (
-	diagInfo      = 2  // INET_DIAG_INFO, whose attribute is struct tcp_info
-	diagReplySize = 72 // of struct inet_diag_msg, which the attributes follow
-	noCookie      = ^uint32(0)
+	diagInfo                  = 2     // INET_DIAG_INFO, whose attribute is struct tcp_info
+	diagReplySize             = 72    // of struct inet_diag_msg, which the attributes follow
+	diagState, diagWriteQueue = 1, 60 // the offsets of its idiag_state and idiag_wqueue
+	noCookie                  = ^uint32(0)
 )
 
-// tcpTraffic returns a count of the bytes that a connection's peer has sent or acknowledged.
-func tcpTraffic(local, remote netip.AddrPort) (func() (uint64, error), error) {
+// tcpTraffic returns a reader of a connection's socket.
+func tcpTraffic(local, remote netip.AddrPort) (func() (driver.Traffic, error), error) {
 	r := diagRequest{family: unix.AF_INET6, protocol: unix.IPPROTO_TCP, extensions: 1 << (diagInfo - 1), cookie: [2]uint32{noCookie, noCookie}}
 	if local.Addr().Is4() {
 		r.family = unix.AF_INET
@@ -70,12 +72,16 @@ func tcpTraffic(local, remote netip.AddrPort) (func() (uint64, error), error) {
 	return r.traffic, nil
 }
 
-func (r *diagRequest) traffic() (uint64, error) {
+func (r *diagRequest) traffic() (driver.Traffic, error) {
 	reply, err := r.send()
 	if err != nil {
-		return 0, err
+		return driver.Traffic{}, err
 	}
-	for rest := reply[min(diagReplySize, len(reply)):]; len(rest) >= unix.SizeofNlAttr; {
+	// For a connection that has gone, the kernel finds its listener.
+	if len(reply) < diagReplySize || reply[diagState] == unix.BPF_TCP_LISTEN {
+		return driver.Traffic{}, unix.ENOTCONN
+	}
+	for rest := reply[diagReplySize:]; len(rest) >= unix.SizeofNlAttr; {
 		size, kind := int(binary.NativeEndian.Uint16(rest)), binary.NativeEndian.Uint16(rest[2:])
 		if size < unix.SizeofNlAttr || size > len(rest) {
 			break
@@ -83,11 +89,13 @@ func (r *diagRequest) traffic() (uint64, error) {
 		if kind == diagInfo {
 			var info unix.TCPInfo
 			copy(unsafe.Slice((*byte)(unsafe.Pointer(&info)), unsafe.Sizeof(info)), rest[unix.SizeofNlAttr:size])
-			return info.Bytes_acked + info.Bytes_received, nil
+			return driver.Traffic{
+				Heard: info.Bytes_acked + info.Bytes_received, Unacknowledged: int(binary.NativeEndian.Uint32(reply[diagWriteQueue:])),
+			}, nil
 		}
 		rest = rest[min((size+3)&^3, len(rest)):]
 	}
-	return 0, unix.ENOTCONN
+	return driver.Traffic{}, unix.ENOTCONN
 }
 
 // send returns the body of the kernel's first message in reply.

@@ -5,11 +5,13 @@ package librdmacm
 import (
 	"errors"
 	"net/netip"
+
+	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
 func uninterrupted(f func() error) error { return f() }
 
-func tcpTraffic(_, _ netip.AddrPort) (func() (uint64, error), error) {
+func tcpTraffic(_, _ netip.AddrPort) (func() (driver.Traffic, error), error) {
 	return nil, errors.ErrUnsupported
 }
 

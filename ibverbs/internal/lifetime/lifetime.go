@@ -45,6 +45,8 @@ type Node struct {
 	retired bool // one has begun
 	closed  atomic.Bool
 	idle    sync.Cond
+	// onUnused is what CloseOrNotify left to be called.
+	onUnused func()
 }
 
 // Root makes n the first node of a new graph.
@@ -113,6 +115,9 @@ func (n *Node) Unhold() {
 	if n.holders--; n.holders == 0 {
 		n.idle.Broadcast()
 	}
+	if notify := n.takeNotice(); notify != nil {
+		go notify() // the holder may be a goroutine that closing n waits for
+	}
 }
 
 // Close closes n's dependents and then n. An object that cannot be destroyed
@@ -120,7 +125,12 @@ func (n *Node) Unhold() {
 func (n *Node) Close() error {
 	n.closed.Store(true)
 	dependents := n.beginEnding()
-	defer n.endEnding()
+	var left []*Node
+	defer func() {
+		for _, notify := range n.endEnding(left...) {
+			notify()
+		}
+	}()
 
 	var err error
 	for _, child := range dependents {
@@ -140,29 +150,52 @@ func (n *Node) Close() error {
 	n.graph.mu.Lock()
 	defer n.graph.mu.Unlock()
 	n.spec.Destroy, n.spec.Release = nil, nil
+	left = n.parents
 	n.detach()
 	return nil
 }
 
 // CloseIfUnused closes n unless something holds it or depends on it.
 func (n *Node) CloseIfUnused() error {
+	_, err := n.CloseOrNotify(nil)
+	return err
+}
+
+// CloseOrNotify closes n if it is unused. Otherwise it has notify called once,
+// with no lock held, when n has become so. A later call replaces notify.
+func (n *Node) CloseOrNotify(notify func()) (closed bool, err error) {
 	n.graph.mu.Lock()
-	unused := n.holders == 0 && len(n.children) == 0
-	if unused {
+	if closed = n.unused(); closed {
 		n.closed.Store(true)
+		notify = nil
 	}
+	n.onUnused = notify
 	n.graph.mu.Unlock()
-	if !unused {
-		return nil
+	if !closed {
+		return false, nil
 	}
-	return n.Close()
+	return true, n.Close()
+}
+
+func (n *Node) unused() bool { return n.holders == 0 && len(n.children) == 0 && !n.ending }
+
+// takeNotice returns what is to be called now, if anything. It needs the graph's lock.
+func (n *Node) takeNotice() (notify func()) {
+	if n.onUnused != nil && n.unused() {
+		notify, n.onUnused = n.onUnused, nil
+	}
+	return notify
 }
 
 // Evict destroys n and its dependents without closing them, and gives up on
 // those that refuse.
 func (n *Node) Evict() (err error) {
 	dependents := n.beginEnding()
-	defer n.endEnding()
+	defer func() {
+		for _, notify := range n.endEnding() {
+			go notify() // it may wait for the eviction
+		}
+	}()
 	for _, child := range dependents {
 		err = errors.Join(err, child.Evict())
 	}
@@ -190,9 +223,16 @@ func (n *Node) beginEnding() []*Node {
 	})
 }
 
-func (n *Node) endEnding() {
+// endEnding takes the parents that n has left, and returns the notices that are due.
+func (n *Node) endEnding(left ...*Node) (due []func()) {
 	n.graph.mu.Lock()
 	defer n.graph.mu.Unlock()
 	n.ending = false
 	n.idle.Broadcast()
+	for _, node := range append(left, n) {
+		if notify := node.takeNotice(); notify != nil {
+			due = append(due, notify)
+		}
+	}
+	return due
 }

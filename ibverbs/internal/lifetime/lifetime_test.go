@@ -104,3 +104,37 @@ func TestRelinkedNodeClosesWithItsNewParent(t *testing.T) {
 	require.NoError(t, after.Close())
 	assert.True(t, moved.Closed())
 }
+
+func TestNoticeComesWhenTheLastUserHasGone(t *testing.T) {
+	for name, use := range map[string]func(*family) (end func() error){
+		"dependent": func(f *family) func() error {
+			child := f.add("child", 0, &f.root)
+			require.NoError(t, f.add("sibling", 0, &f.root).Close())
+			f.add("grandchild", 0, child)
+			return child.Close
+		},
+		"holder": func(f *family) func() error {
+			require.True(t, f.root.Hold())
+			return func() error { f.root.Unhold(); return nil }
+		},
+		"closed with its dependent": func(f *family) func() error {
+			f.add("child", 0, &f.root)
+			return f.root.Close
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f, notices := newFamily(), 0
+			end := use(f)
+			closed, err := f.root.CloseOrNotify(func() {
+				notices++
+				assert.NoError(t, f.root.CloseIfUnused())
+			})
+			require.NoError(t, err)
+			assert.False(t, closed || f.root.Closed(), name)
+			require.NoError(t, end())
+			synctest.Wait()
+			assert.Equal(t, 1, notices, name)
+			assert.Equal(t, "release root", f.log[len(f.log)-1], name)
+		})
+	}
+}

@@ -29,11 +29,16 @@ func TestBetweenTwoDevices(t *testing.T) {
 	if os.Getenv(freshVariable) != "" {
 		t.Run("unequal MTUs", unequalMTUs)
 		t.Run("dial from the device of the PD", dialFromTheDeviceOfThePD)
+		t.Run("a loopback listener refuses other addresses", loopbackListenerRefusesOtherAddresses)
 		t.Run("keepalive finds a vanished peer", keepAliveFindsAVanishedPeer)
 		return
 	}
-	w := beginUnchecked(t)
-	require.NoError(t, os.WriteFile("/proc/sys/net/ipv4/conf/all/accept_local", []byte("1"), 0))
+	beginUnchecked(t).rerunOnTwoDevices()
+}
+
+// rerunOnTwoDevices runs the test in a new process, with two more devices at the ends of a cable.
+func (w world) rerunOnTwoDevices() {
+	require.NoError(w, os.WriteFile("/proc/sys/net/ipv4/conf/all/accept_local", []byte("1"), 0))
 	w.run("ip link add jumbo mtu 9000 type veth peer name plain mtu 1500")
 	defer w.run("ip link delete jumbo")
 	for name, address := range map[string]string{"jumbo": jumbo, "plain": plain} {
@@ -42,7 +47,7 @@ func TestBetweenTwoDevices(t *testing.T) {
 		w.addDevice(name, name)
 		defer w.run("rdma link delete " + name)
 	}
-	w.rerun(t.Name())
+	w.rerun(w.Name())
 }
 
 func from(host string) cm.Dialer {

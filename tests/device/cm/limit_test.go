@@ -3,6 +3,8 @@
 package cm
 
 import (
+	"errors"
+	"net/netip"
 	"os"
 	"testing"
 
@@ -58,7 +60,11 @@ func (w world) climbToTheLimit() {
 					return
 				}
 			}
-			assert.ErrorIs(w, err, unix.EMFILE, "with %d to spare", spare)
+			if errors.Is(err, cm.ErrPeerShortage) {
+				assert.ErrorContains(w, err, "RLIMIT_NOFILE", "with %d to spare", spare)
+			} else {
+				assert.ErrorIs(w, err, unix.EMFILE, "with %d to spare", spare)
+			}
 		})
 		require.False(w, connected && spare == 0, "the limit had no effect")
 	}
@@ -69,20 +75,28 @@ func TestDescriptorLimit(t *testing.T) {
 	w.climbToTheLimit()
 
 	// A listener outlasts the shortage, and its connections do not notice it.
-	listener := w.listen(ipv4)
+	rejected := make(chan error, 1)
+	listener, err := (&cm.ListenConfig{OnReject: func(_ netip.AddrPort, err error) { rejected <- err }}).Listen(w.ctx, ipv4+":0")
+	w.own(listener, err)
 	client, server := w.pair(listener, cm.Dialer{}, listener.Addr().String())
 	unlucky := w.resolve(listener, cm.Config{})
 	w.postRecv(unlucky, rig.Recvs(1, 2)...)
+	accept := rig.Go(t, func() error {
+		conn, err := listener.Accept(w.ctx)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 	w.withDescriptors(0, func() {
-		dial := w.establish(unlucky, "")
-		_, err := listener.Accept(w.ctx)
-		assert.ErrorIs(t, err, unix.EMFILE)
-		assert.ErrorAs(t, dial.Wait(), new(*cm.RejectError))
+		assert.ErrorIs(t, unlucky.Establish(w.ctx, nil), cm.ErrPeerShortage)
+		assert.ErrorIs(t, <-rejected, unix.EMFILE)
 		w.flushed(unlucky, 1, 2)
 		w.say(client, server, "at the limit")
 		w.close(unlucky)
 	})
-	w.pair(listener, cm.Dialer{}, listener.Addr().String())
+	w.own(cm.Dial(w.ctx, listener.Addr().String()))
+	assert.NoError(t, accept.Wait())
 }
 
 // The libraries are not yet loaded when the limit strikes.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -89,21 +90,52 @@ func TestPortsThatTCPHolds(t *testing.T) {
 	}
 }
 
-func TestLoopbackListener(t *testing.T) {
+// No device has a loopback address, so it stands for one of the host's own.
+func TestLoopback(t *testing.T) {
 	w := begin(t)
-	for host, dials := range map[string][]string{"127.0.0.1": {ipv4, ipv6}, "localhost": {ipv4, ipv6}, "::1": {ipv4, ipv6}} {
+	for _, c := range [][2]string{{"127.0.0.1", "127.0.0.1"}, {"localhost", "localhost"}, {"::1", "::1"}, {"", "127.0.1.1"}, {"", "0.0.0.0"}, {"", "::1"}} {
+		listener := w.listen(c[0])
+		w.carries(w.pair(listener, cm.Dialer{}, dialAddress(c[1], listener)))
+	}
+}
+
+func loopbackListenerRefusesOtherAddresses(t *testing.T) {
+	w := beginUnchecked(t)
+	for _, host := range []string{"127.0.0.1", "localhost"} {
 		listener := w.listen(host)
 		accept := rig.Go(t, func() error { _, err := listener.Accept(w.ctx); return err })
-		for _, dial := range dials {
-			_, err := cm.Dial(w.ctx, dialAddress(dial, listener))
-			assert.ErrorIs(t, err, syscall.ECONNREFUSED, "%s through %s", host, dial)
-			// For another family it may be the kernel that answers, with no reason.
-			if listener.Addr().Addr().Is4() == (dial == ipv4) {
-				assert.ErrorIs(t, err, cm.ErrRefused, "%s through %s", host, dial)
-			}
-		}
+		dialer := from(plain)
+		_, err := dialer.Dial(w.ctx, dialAddress(jumbo, listener))
+		assert.ErrorIs(t, err, cm.ErrRefused, host)
+		assert.ErrorContains(t, err, "loopback", host)
 		w.close(listener)
 		assert.ErrorIs(t, accept.Wait(), net.ErrClosed)
+	}
+}
+
+// Debian gives a host's own name the address 127.0.1.1.
+func TestHostName(t *testing.T) {
+	w := beginUnchecked(t)
+	if os.Getenv(freshVariable) == "" { // a process remembers the file
+		w.run("ip address add 203.0.113.9/32 dev lo")
+		defer w.run("ip address delete 203.0.113.9/32 dev lo")
+		hosts := filepath.Join(t.TempDir(), "hosts")
+		require.NoError(t, os.WriteFile(hosts, []byte(`127.0.0.1 localhost
+203.0.113.9 no-device.test
+192.0.2.1 no-device.test
+127.0.1.1 both.test
+192.0.2.1 both.test
+127.0.1.1 debian.test
+`), 0o644))
+		require.NoError(t, syscall.Mount(hosts, "/etc/hosts", "", syscall.MS_BIND, ""))
+		defer func() { assert.NoError(t, syscall.Unmount("/etc/hosts", 0)) }()
+		w.rerun(t.Name())
+		return
+	}
+	for name, bound := range map[string]string{"no-device.test": ipv4, "both.test": ipv4, "debian.test": "127.0.1.1"} {
+		listener := w.listen(name)
+		assert.Equal(t, bound, listener.Addr().Addr().String())
+		w.carries(w.pair(listener, cm.Dialer{}, dialAddress(name, listener)))
 	}
 }
 
