@@ -2,32 +2,26 @@ package ibverbs_test
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log"
 
 	"github.com/genverbs/verbs/ibverbs"
+	"github.com/genverbs/verbs/ibverbs/ibverbstest"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		log.Fatal(err)
-	}
-	return value
-}
 
 // Two queue pairs of one device stand for two hosts, which would exchange their
 // endpoints over any other channel.
 func Example() {
-	device := must(ibverbs.Open(""))
-	defer device.Close() // and with it all that follows
+	host := must(ibverbstest.NewNetwork().AddHost())
+	device := must(host.Open()) // for a real device, ibverbs.Open("")
+	defer device.Close()        // and with it all that follows
+
 	pd := must(device.AllocPD())
 	cq := must(device.CreateCQ(ibverbs.CQConfig{}))
 	a, b := must(pd.CreateQP(ibverbs.QPConfig{SendCQ: cq})), must(pd.CreateQP(ibverbs.QPConfig{SendCQ: cq}))
-	if err := errors.Join(a.Connect(b.Endpoint(), ibverbs.ConnectConfig{}), b.Connect(a.Endpoint(), ibverbs.ConnectConfig{})); err != nil {
-		log.Fatal(err)
-	}
+	orExit(a.Connect(b.Endpoint(), ibverbs.ConnectConfig{}))
+	orExit(b.Connect(a.Endpoint(), ibverbs.ConnectConfig{}))
 
 	memory := must(pd.Alloc(128, ibverbs.LocalWrite))
 	outbox, inbox := memory.Slice(0, copy(memory.Bytes(), "hello")), memory.Slice(64, 128)
@@ -35,56 +29,48 @@ func Example() {
 	must(a.PostSend(ibverbs.Send{ID: 2, Buffer: outbox}))
 
 	for c, err := range cq.Completions(context.Background()) {
-		if err := errors.Join(err, c.Err()); err != nil {
-			log.Fatal(err)
-		}
+		orExit(errors.Join(err, c.Err()))
 		if c.IsRecv() {
 			fmt.Printf("%s\n", inbox.Bytes()[:c.Len()])
 			break
 		}
 	}
+	// Output: hello
 }
 
-// The window keeps the queue full, and says when each buffer may be filled again.
-func ExampleSendWindow() {
-	var qp *ibverbs.QP // connected
-	ctx := context.Background()
+// The other examples begin with these.
 
-	const slots, size = 16, 4096
-	memory := must(qp.PD().Alloc(slots*size, 0))
-	window := must(qp.CreateSendWindow(ibverbs.SendWindowConfig{Size: slots}))
-	for i := range 1000 {
-		if err := window.Ready(ctx); err != nil {
-			log.Fatal(err)
-		}
-		slot := memory.Slice(i%slots*size, (i%slots+1)*size)
-		n := copy(slot.Bytes(), fmt.Sprint("message ", i))
-		must(window.Post(ctx, ibverbs.Send{Buffer: slot.Slice(0, n)}))
+func pdInMemory() *ibverbs.PD {
+	host := must(ibverbstest.NewNetwork().AddHost())
+	return must(must(host.Open()).AllocPD())
+}
+
+// connectedPair returns two RC queue pairs, each with a CQ of its own.
+func connectedPair(pd *ibverbs.PD) (local, peer *ibverbs.QP) {
+	local, peer = newQP(pd, ibverbs.QPConfig{}), newQP(pd, ibverbs.QPConfig{})
+	join(local, peer)
+	return local, peer
+}
+
+func newQP(pd *ibverbs.PD, config ibverbs.QPConfig) *ibverbs.QP {
+	if config.MaxInline = 64; config.SendCQ == nil {
+		config.SendCQ = must(pd.Device().CreateCQ(ibverbs.CQConfig{}))
 	}
-	if err := window.Sync(ctx); err != nil {
+	return must(pd.CreateQP(config))
+}
+
+func join(a, b *ibverbs.QP) {
+	orExit(a.Connect(b.Endpoint(), ibverbs.ConnectConfig{}))
+	orExit(b.Connect(a.Endpoint(), ibverbs.ConnectConfig{}))
+}
+
+func must[T any](value T, err error) T {
+	orExit(err)
+	return value
+}
+
+func orExit(err error) {
+	if err != nil {
 		log.Fatal(err)
 	}
-}
-
-func ExampleRecvRing() {
-	var qp *ibverbs.QP
-
-	ring := must(qp.CreateRecvRing(16, 4096))
-	for message, err := range ring.Messages(context.Background()) {
-		if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Printf("%s\n", message.Data) // valid until the next turn of the loop
-	}
-}
-
-// Any number of goroutines may each wait for a request of their own.
-func ExampleQP_StartSend() {
-	var qp *ibverbs.QP         // connected
-	var counter ibverbs.Remote // from the peer
-
-	result := must(qp.PD().Alloc(8, ibverbs.LocalWrite))
-	request := must(qp.StartSend(ibverbs.Send{Op: ibverbs.OpFetchAdd, Add: 1, Buffer: result.Buffer(), Remote: counter}))
-	must(request.Wait(context.Background()))
-	fmt.Println("the counter was", binary.NativeEndian.Uint64(result.Bytes()))
 }
