@@ -62,7 +62,7 @@ endif
 export GOLANGCI_LINT_CACHE ?= $(GENVERBS_CACHE)/golangci-lint/results$(CURDIR)
 
 .PHONY: generate tools examples deps test check test-host test-checked test-nocgo test-cpus test-portable test-device \
-	test-grpc test-long test-long-host test-long-device lint-grpc lint releases bench soak soak-host soak-lossy soak-cm test-conformance test-cm test-hosts api
+	test-grpc test-long test-long-host test-long-device lint-grpc lint-workflows lint releases bench soak soak-host soak-lossy soak-cm test-conformance test-cm test-hosts api
 
 generate:
 	go generate ./...
@@ -191,7 +191,12 @@ soak-cm: deps examples
 api:
 	scripts/apidiff
 
-lint: $(GOLANGCI_LINT) lint-grpc
+lint-workflows: ACTIONLINT := $(GENVERBS_CACHE)/actionlint/1.7.12
+lint-workflows:
+	if scripts/conda-prefix "$(ACTIONLINT)" actionlint==$(notdir $(ACTIONLINT)); then "$(ACTIONLINT)/bin/actionlint" .github/workflows/*.yml; \
+	else false $(call OR_LEAVE_OUT,actionlint); fi
+
+lint: $(GOLANGCI_LINT) lint-grpc lint-workflows
 	go vet -tags soak ./...
 	$(GOLANGCI_LINT) run --build-tags soak ./...
 

@@ -16,7 +16,7 @@ import (
 
 func TestInstall(t *testing.T) {
 	testenv.Include(t)
-	repo, dependencies := commitCheckout(t), dependencyProxy(t)
+	repo, dependencies := commitCheckout(t), scratch.DependencyProxy(t)
 	// The routes share a module cache, so that dependencies are compiled once.
 	shared := []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -buildvcs=false"}
 

@@ -66,13 +66,4 @@ func throughZip(t *testing.T, repo *scratch.Dir, dependencies string) []string {
 	return []string{"GOPROXY=" + fileURL(proxy.Path) + "," + dependencies, "GONOPROXY=none"}
 }
 
-// dependencyProxy returns this machine's module cache as a proxy.
-func dependencyProxy(t *testing.T) string {
-	d := scratch.New(t)
-	if d.Command("go", "-C", testenv.Root(t), "mod", "graph").Run() != nil {
-		testenv.Skip(t, "the module cache lacks some dependencies; run `go mod download`")
-	}
-	return fileURL(filepath.Join(strings.TrimSpace(d.Run("go", "env", "GOMODCACHE")), "cache", "download"))
-}
-
 func fileURL(path string) string { return (&url.URL{Scheme: "file", Path: path}).String() }

@@ -4,6 +4,7 @@ package scratch
 
 import (
 	"errors"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,6 +42,25 @@ func NewModule(tb testing.TB, name string) *Dir {
 	d.Write("go.sum", Read(tb, root, "go.sum"))
 	d.Run("go", "mod", "edit", "-require", ModulePath+"@v0.0.0", "-replace", ModulePath+"="+root)
 	return d
+}
+
+// NewEmptyModule returns a module that requires nothing yet. There go get finds
+// this one in the checkout, and its dependencies in the module cache.
+func NewEmptyModule(tb testing.TB, name string) *Dir {
+	d := New(tb)
+	d.Env = append(d.Env, "GOPROXY="+DependencyProxy(tb))
+	d.Run("go", "mod", "init", name)
+	d.Run("go", "mod", "edit", "-replace", ModulePath+"="+testenv.Root(tb))
+	return d
+}
+
+// DependencyProxy returns this machine's module cache as a proxy.
+func DependencyProxy(tb testing.TB) string {
+	d := New(tb)
+	if d.Command("go", "-C", testenv.Root(tb), "mod", "graph").Run() != nil {
+		testenv.Skip(tb, "the module cache lacks some dependencies; run `go mod download`")
+	}
+	return (&url.URL{Scheme: "file", Path: filepath.Join(strings.TrimSpace(d.Run("go", "env", "GOMODCACHE")), "cache", "download")}).String()
 }
 
 // Genverbs builds the command and returns its path.
