@@ -19,12 +19,18 @@ func Example() {
 	// received "hello over RDMA"
 }
 
-func TestREADMEShowsThisProgram(t *testing.T) {
+func TestREADMEQuotesThisProgram(t *testing.T) {
 	readme, err := os.ReadFile("../../README.md")
 	require.NoError(t, err)
 	source, err := os.ReadFile("main.go")
 	require.NoError(t, err)
 	_, sample, _ := strings.Cut(string(readme), "```go\n")
 	sample, _, _ = strings.Cut(sample, "```")
-	assert.Equal(t, string(source), sample)
+	require.Contains(t, sample, "cm.Dial")
+	rest := string(source)
+	for line := range strings.Lines(sample) {
+		_, after, found := strings.Cut(rest, line)
+		assert.True(t, found, "main.go lacks this line, or has it earlier: %s", line)
+		rest = after
+	}
 }

@@ -1,3 +1,3 @@
-// Package downstream tests the examples that are no part of this module: a
-// binding in a module of its own, and an emitter for another language.
+// Package downstream tests what users make outside this module: the programs of
+// the manual, a binding in a module of its own, and an emitter for another language.
 package downstream
