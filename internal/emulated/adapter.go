@@ -9,14 +9,15 @@ type Adapter struct {
 
 	pciVendor, pciDevice uint16
 	abi                  int
-	nodeType, gidType    string
+	nodeType             string
+	roceV1               bool // how sysfs types the GIDs
 }
 
 // MLX5 is a ConnectX adapter, as libmlx5 sees one.
-var MLX5 = Adapter{Name: "mlx5", Device: "mlx5_0", pciVendor: 0x15b3, pciDevice: 0x101b, abi: 1, nodeType: "1: CA", gidType: "RoCE v2"}
+var MLX5 = Adapter{Name: "mlx5", Device: "mlx5_0", pciVendor: 0x15b3, pciDevice: 0x101b, abi: 1, nodeType: "1: CA"}
 
 // EFA is an Elastic Fabric Adapter, as libefa sees one. Its port has only the first address.
-var EFA = Adapter{Name: "efa", Device: "efa_0", pciVendor: 0x1d0f, pciDevice: 0xefa1, abi: 1, nodeType: "7: unspecified", gidType: "IB/RoCE v1"}
+var EFA = Adapter{Name: "efa", Device: "efa_0", pciVendor: 0x1d0f, pciDevice: 0xefa1, abi: 1, nodeType: "7: unspecified", roceV1: true}
 
 // Adapters lists them all.
 var Adapters = []Adapter{MLX5, EFA}

@@ -42,7 +42,7 @@ func (c Config) prefix() (string, error) {
 	return dir, nil
 }
 
-// build returns a directory of the cache that holds the library and the adapter's sysfs.
+// build returns a directory of the cache that holds the library.
 func (a Adapter) build(prefix string) (string, error) {
 	cc, err := exec.LookPath(cmp.Or(os.Getenv("CC"), "gcc"))
 	if err != nil {
@@ -60,8 +60,7 @@ func (a Adapter) build(prefix string) (string, error) {
 		}
 		args = append(args, names...)
 	}
-	sysfs := a.sysfs()
-	sum, err := digest(fmt.Sprint(cc, args), sources, sysfs)
+	sum, err := digest(fmt.Sprint(cc, args), sources)
 	if err != nil {
 		return "", err
 	}
@@ -73,7 +72,7 @@ func (a Adapter) build(prefix string) (string, error) {
 		return dir, nil
 	}
 	return dir, cachedir.Publish(dir, func(staging string) error {
-		if err := errors.Join(os.CopyFS(staging, sources), os.CopyFS(filepath.Join(staging, "sys"), sysfs)); err != nil {
+		if err := os.CopyFS(staging, sources); err != nil {
 			return err
 		}
 		cmd := exec.Command(cc, args...)
@@ -85,21 +84,16 @@ func (a Adapter) build(prefix string) (string, error) {
 	})
 }
 
-func digest(text string, trees ...fs.FS) (string, error) {
+func digest(text string, tree fs.FS) (string, error) {
 	hash := sha256.New()
 	fmt.Fprintln(hash, text)
-	for _, tree := range trees {
-		err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				return err
-			}
-			data, err := fs.ReadFile(tree, name)
-			fmt.Fprintf(hash, "%s %d %s", name, len(data), data)
+	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
 			return err
-		})
-		if err != nil {
-			return "", err
 		}
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:8]), nil
+		data, err := fs.ReadFile(tree, name)
+		fmt.Fprintf(hash, "%s %d %s", name, len(data), data)
+		return err
+	})
+	return hex.EncodeToString(hash.Sum(nil)[:8]), err
 }

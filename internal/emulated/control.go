@@ -12,12 +12,15 @@ var library = ffi.NewLibrary(libraryName)
 
 var stepSymbol = library.Symbol("emulated_step")
 
-func call(symbol *ffi.Symbol, argument uintptr) uintptr {
+//go:uintptrescapes
+func call(symbol *ffi.Symbol, arguments ...uintptr) uintptr {
 	fn, err := symbol.Resolve()
 	if err != nil {
 		panic(err)
 	}
-	result, _ := ffi.Call(fn, argument, 0, 0, 0, 0, 0)
+	var a [4]uintptr
+	copy(a[:], arguments)
+	result, _ := ffi.Call(fn, a[0], a[1], a[2], a[3], 0, 0)
 	return result
 }
 
@@ -38,29 +41,22 @@ func ByHand(tb testing.TB) (resume func()) { return turnOn(tb, "emulated_by_hand
 
 // Step lets the adapter do all that it can. After [ByHand], each step counts as
 // one timeout for every request that is being retried.
-func Step() { call(stepSymbol, 0) }
+func Step() { call(stepSymbol) }
 
-// LinkDown takes the port down until up is called or the test ends. Both raise their event.
-func LinkDown(tb testing.TB) (up func()) { return turnOn(tb, "emulated_link_down") }
+// Hold keeps [MLX5] from starting requests, until release is called or the test
+// ends. Unlike [ByHand] it leaves events and flushes working. release runs what waits.
+func Hold(tb testing.TB) (release func()) { return turnOn(tb, "emulated_hold") }
 
-// FailDevice raises IBV_EVENT_DEVICE_FATAL. Until the test ends the adapter does
-// nothing, and every command that does not destroy something gives EIO.
-func FailDevice(tb testing.TB) { turnOn(tb, "emulated_device_failed") }
+// ReleaseAfterEvent ends a [Hold] inside the next read of a completion event.
+func ReleaseAfterEvent() { call(library.Symbol("emulated_hold"), 2) }
 
-// BasicEFA leaves [EFA] without reads, writes, RNR retry and completion channels
-// until the test ends. Call it before opening the device.
-func BasicEFA(tb testing.TB) { turnOn(tb, "emulated_efa_basic") }
-
-// FailQP moves a QP to the error state, with IBV_EVENT_QP_FATAL.
-func FailQP(tb testing.TB, number uint32) {
-	tb.Helper()
-	if uint8(call(library.Symbol("emulated_fail_qp"), uintptr(number))) == 0 {
-		tb.Fatalf("the emulated adapter has no QP %d", number)
-	}
-}
+// Basic leaves the adapter without its optional features until the test ends. Call
+// it before opening the device. [EFA] loses reads, writes, RNR retry and completion
+// channels, and [MLX5] DC, windows, timestamps, moderation and dmabufs.
+func Basic(tb testing.TB) { turnOn(tb, "emulated_basic") }
 
 // Objects counts the open contexts and their kernel objects.
-func Objects() int { return int(call(library.Symbol("emulated_objects"), 0)) }
+func Objects() int { return int(call(library.Symbol("emulated_objects"))) }
 
 // TakeReport returns what the emulation has reported, which then does not fail the run.
 func TakeReport(tb testing.TB) string {

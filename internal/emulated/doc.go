@@ -11,7 +11,8 @@
 //   - the command in ./emulate, for any program and for go test -exec
 //
 // The process sees one device, with one port whose addresses are fe80::1 and, on
-// RoCE, 192.0.2.1. It may be opened many times, and all its QPs reach each other.
+// RoCE, 192.0.2.1, until a test calls [SetPorts] or [SetDevices]. It may be opened
+// many times, and all its QPs are on one fabric.
 // There is no connection manager, and no traffic between processes. Registered
 // memory is not pinned, so unmapping it while a request uses it is a crash.
 //

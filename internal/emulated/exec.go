@@ -28,12 +28,15 @@ func (c Config) Exec(cmd *exec.Cmd) error {
 	if err != nil {
 		return err
 	}
-	report, err := os.CreateTemp("", "emulated-report-")
+	run, err := os.MkdirTemp("", "emulated-")
 	if err != nil {
 		return err
 	}
-	defer os.Remove(report.Name())
-	defer report.Close()
+	defer os.RemoveAll(run)
+	report, sys := filepath.Join(run, "report"), filepath.Join(run, "sys")
+	if err := errors.Join(os.WriteFile(report, nil, 0o600), c.Adapter.newHost().write(sys)); err != nil {
+		return err
+	}
 
 	preload, libraries := "LD_PRELOAD="+filepath.Join(dir, libraryName), "LD_LIBRARY_PATH="
 	if c.Release != System {
@@ -45,11 +48,11 @@ func (c Config) Exec(cmd *exec.Cmd) error {
 		loader = []string{"QEMU_SET_ENV=" + preload + "," + libraries}
 	}
 	cmd.Env = append(append(cmd.Environ(), loader...),
-		"SYSFS_PATH="+filepath.Join(dir, "sys"),
-		configEnv+"="+c.String(), deviceEnv+"="+c.Adapter.Device, reportEnv+"="+report.Name())
+		"SYSFS_PATH="+sys,
+		configEnv+"="+c.String(), deviceEnv+"="+c.Adapter.Device, reportEnv+"="+report)
 
 	err = cmd.Run()
-	problems, readErr := os.ReadFile(report.Name())
+	problems, readErr := os.ReadFile(report)
 	if len(problems) > 0 {
 		err = errors.Join(err, fmt.Errorf("the emulated %s reported:\n%s", c.Adapter.Name, problems))
 	}

@@ -115,7 +115,7 @@ func TestRNRRetriesReachTheAdapter(t *testing.T) {
 }
 
 func TestAnAdapterSaysWhatItLacks(t *testing.T) {
-	emulated.BasicEFA(t)
+	emulated.Basic(t)
 	r := openLibefa(t)
 	for _, f := range []ibverbs.Feature{ibverbs.FeatureRead, ibverbs.FeatureWrite, ibverbs.FeatureWriteImm, ibverbs.FeatureRNRRetry, ibverbs.FeatureChannels} {
 		assert.ErrorIs(t, r.Device.Supports(f), errors.ErrUnsupported, f)

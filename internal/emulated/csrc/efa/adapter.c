@@ -13,15 +13,6 @@ enum area { CQ_MEMORY, CQ_DOORBELL, SEND_MEMORY, SEND_DOORBELL, RECV_MEMORY, REC
 
 static uint64_t key_of(struct object *o, enum area area) { return o->handle * AREAS + area; }
 
-static bool basic;
-
-EXPORT void emulated_efa_basic(bool on)
-{
-	lock();
-	basic = on;
-	unlock();
-}
-
 static int get_efa_context(struct call *call)
 {
 	*(struct efa_ibv_alloc_ucontext_resp *)call->driver_out = (struct efa_ibv_alloc_ucontext_resp){
@@ -184,6 +175,11 @@ static bool step(void)
 	return worked;
 }
 
+static int check_query(struct qp *qp, uint32_t mask)
+{
+	return mask & ~(IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_SQ_PSN | IBV_QP_CAP | IBV_QP_RNR_RETRY) ? EOPNOTSUPP : 0;
+}
+
 const struct adapter adapter = {
 	.get_context = get_efa_context,
 	.query_device = describe,
@@ -196,6 +192,6 @@ const struct adapter adapter = {
 	.create_qp = attach_qp,
 	.state_changed = state_changed,
 	.destroy_qp = flush_at_destroy,
-	.unqueried_attributes = ~(IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_SQ_PSN | IBV_QP_CAP | IBV_QP_RNR_RETRY),
+	.check_query = check_query,
 	.step = step,
 };

@@ -10,7 +10,7 @@ static uint8_t *reach(struct qp *qp, struct segment s, uint32_t access) { return
 static uint16_t ah_of_sender(struct qp *to)
 {
 	EACH(struct ah, ah, AH)
-		if (ah->pd == to->pd && is_port_gid(ah->attr.grh.dgid))
+		if (ah->pd == to->pd && has_gid(port_at(1), ah->attr.grh.dgid))
 			return ah->object.handle;
 	return NO_AH;
 }
@@ -72,7 +72,7 @@ static enum status find_peer(struct qp *qp, struct send_entry *e, struct qp **pe
 	struct ah *ah = object_find(qp->object.context, AH, e->ah);
 	if (!ah || ah->pd != qp->pd)
 		return BAD_AH;
-	if (link_down || !is_port_gid(ah->attr.grh.dgid))
+	if (port_at(1)->state != IBV_PORT_ACTIVE || !has_gid(port_at(1), ah->attr.grh.dgid))
 		return UNREACHABLE;
 	struct qp *to = *peer = object_find(ANY_CONTEXT, QP, e->qpn);
 	if (!to || to->type != qp->type || to->attr.qkey != e->qkey || to->attr.qp_state < IBV_QPS_RTR || to->attr.qp_state == IBV_QPS_ERR)

@@ -28,7 +28,7 @@ static int destroy(struct call *call, const struct command *command)
 	if (o->kind == CQ)
 		*events++ = o->completion_events_read;
 	*events = o->async_events_read;
-	return object_destroy(o);
+	return object_destroy(o) ?: device_removed ? EIO : 0;
 }
 
 #define IN(name) sizeof(struct ib_uverbs_##name)
@@ -84,6 +84,9 @@ int run_command(struct context *context, const void *buffer, size_t size)
 	}
 	if (device_failed && !command->destroys && command->run != detach_mcast)
 		return EIO;
+	int err = injected_error(number, context->device);
+	if (err)
+		return err;
 
 	const void *body = header + 1;
 	size_t in = command->in, out = command->out, driver_in, driver_out;
@@ -109,7 +112,7 @@ int run_command(struct context *context, const void *buffer, size_t size)
 	struct call call = {context, parts[0], parts[1], parts[2], parts[3]};
 	memcpy(call.in + command->skip, body, in);
 	memcpy(call.driver_in, body + in, driver_in);
-	int err = command->destroys ? destroy(&call, command) : command->run(&call);
+	err = command->destroys ? destroy(&call, command) : command->run(&call);
 	if (!err && response) {
 		memcpy(response, call.out, out);
 		memcpy(response + out, call.driver_out, driver_out);

@@ -9,6 +9,7 @@ struct event {
 	struct event *next;
 	struct object *object; // null for an event of the port or the device
 	enum ibv_event_type type;
+	int port;
 };
 
 struct event_file *event_file_new(bool async)
@@ -30,12 +31,12 @@ void event_file_release(struct event_file *file)
 	free(file);
 }
 
-static void push(struct event_file *file, struct object *object, enum ibv_event_type type)
+static void push(struct event_file *file, struct object *object, enum ibv_event_type type, int port)
 {
 	if (!file || file->closed)
 		return;
 	struct event *event = allocate(sizeof *event);
-	*event = (struct event){.object = object, .type = type};
+	*event = (struct event){.object = object, .type = type, .port = port};
 	*(file->first ? &file->last->next : &file->first) = event;
 	file->last = event;
 	eventfd_write(file->fd, 1);
@@ -50,7 +51,7 @@ bool event_take(struct event_file *file, void *buffer)
 	struct object *o = event->object;
 	if (file->async) {
 		*(struct ib_uverbs_async_event_desc *)buffer =
-			(struct ib_uverbs_async_event_desc){.element = o ? o->user_handle : 1, .event_type = event->type};
+			(struct ib_uverbs_async_event_desc){.element = o ? o->user_handle : event->port, .event_type = event->type};
 		if (o)
 			o->async_events_read++;
 	} else {
@@ -78,12 +79,12 @@ void events_forget(struct event_file *file, struct object *object)
 	}
 }
 
-void raise_completion(struct cq *cq) { push(cq->channel, &cq->object, 0); }
+void raise_completion(struct cq *cq) { push(cq->channel, &cq->object, 0, 0); }
 
-void raise_async(struct object *object, enum ibv_event_type type) { push(object->context->async, object, type); }
+void raise_async(struct object *object, enum ibv_event_type type) { push(object->context->async, object, type, 0); }
 
-void raise_port(enum ibv_event_type type)
+void raise_port(enum ibv_event_type type, int port)
 {
 	for (struct context *c = contexts; c; c = c->next)
-		push(c->async, NULL, type);
+		push(c->async, NULL, type, port);
 }

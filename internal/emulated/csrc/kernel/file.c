@@ -9,9 +9,9 @@
 
 #include "kernel.h"
 
-#define NODE "/dev/infiniband/uverbs0"
+#define NODE "/dev/infiniband/uverbs"
 
-static const char *redirect(const char *path) { return strcmp(path, NODE) ? path : "/dev/null"; }
+static const char *redirect(const char *path) { return strncmp(path, NODE, strlen(NODE)) ? path : "/dev/null"; }
 
 // The table is read without the lock to let other descriptors pass.
 static struct file {
@@ -48,8 +48,10 @@ EXPORT int open(const char *path, int flags, ...)
 	mode_t mode = __OPEN_NEEDS_MODE(flags) ? va_arg(args, mode_t) : 0;
 	va_end(args);
 	int fd = openat(AT_FDCWD, redirect(path), flags, mode);
-	if (fd >= 0 && redirect(path) != path)
+	if (fd >= 0 && redirect(path) != path) {
 		files[fd].context = allocate(sizeof(struct context));
+		files[fd].context->device = atoi(path + strlen(NODE));
+	}
 	return fd;
 }
 
@@ -80,8 +82,12 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
 	va_end(args);
 	if (!file_at(fd)->context)
 		return syscall(SYS_ioctl, fd, request, argument);
-	errno = ENOTTY;
-	return -1;
+	lock();
+	int err = run_ioctl(files[fd].context, argument);
+	unlock();
+	if (err)
+		errno = err;
+	return err ? -1 : 0;
 }
 
 EXPORT ssize_t write(int fd, const void *buffer, size_t size)
@@ -100,20 +106,40 @@ EXPORT ssize_t write(int fd, const void *buffer, size_t size)
 	return -1;
 }
 
-EXPORT ssize_t read(int fd, void *buffer, size_t size)
+// read_event returns an errno, or 0.
+static int read_event(int fd, void *buffer)
 {
-	while (file_events(fd)) {
+	lock();
+	struct event_file *file = file_events(fd);
+	int err = file ? injected_error(file->async ? READ_ASYNC_EVENT : READ_CQ_EVENT, 0) : EBADF;
+	unlock();
+	for (bool taken = false; !err && !taken;) {
 		eventfd_t count;
 		if (eventfd_read(fd, &count))
-			return -1;
+			return errno;
 		lock();
-		struct event_file *file = file_events(fd);
-		bool taken = file && event_take(file, buffer);
+		if (!(file = file_events(fd))) {
+			err = EBADF;
+		} else if ((taken = event_take(file, buffer))) {
+			if (!file->async && hold == UNTIL_EVENT)
+				release();
+		} else if (device_removed) {
+			eventfd_write(fd, 1); // it stays readable
+			err = EIO;
+		}
 		unlock();
-		if (taken)
-			return size;
 	}
-	return syscall(SYS_read, fd, buffer, size);
+	return err;
+}
+
+EXPORT ssize_t read(int fd, void *buffer, size_t size)
+{
+	if (!file_events(fd))
+		return syscall(SYS_read, fd, buffer, size);
+	int err = read_event(fd, buffer);
+	if (err)
+		errno = err;
+	return err ? -1 : size;
 }
 
 // The adapter's registers are ordinary memory.

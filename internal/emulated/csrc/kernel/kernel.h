@@ -19,7 +19,16 @@
 #define POINTER(address) ((void *)(uintptr_t)(address))
 
 enum kind { PD, KEY, CQ, QP, SRQ, AH, KINDS };
-enum { ANY_CONTEXT = 0, MAX_GROUPS = 8, PORT_MTU = 4096 };
+enum { ANY_CONTEXT = 0, MAX_GROUPS = 8, PORT_MTU = 4096, MAX_PORTS = 2, MAX_ENTRIES = 8, MULTICAST_LID = 0xc000 };
+
+struct port {
+	bool infiniband;
+	uint8_t state;
+	uint16_t lid, sm_lid;
+	int gid_count, pkey_count;
+	uint8_t gids[MAX_ENTRIES][16];
+	uint16_t pkeys[MAX_ENTRIES];
+};
 
 // An event_file is a completion channel or a context's async descriptor.
 struct event_file {
@@ -32,6 +41,7 @@ struct context {
 	struct event_file *async;
 	struct context *next;
 	uint32_t qps_created;
+	int device; // the number of its node
 };
 
 struct object {
@@ -61,7 +71,8 @@ struct key {
 struct cq {
 	struct object object;
 	struct event_file *channel;
-	uint32_t entries, flags;
+	uint32_t entries, flags, vector;
+	struct ib_uverbs_cq_moderation moderation;
 };
 
 struct srq {
@@ -76,6 +87,7 @@ struct qp {
 	struct cq *send_cq, *recv_cq;
 	struct srq *srq;
 	uint8_t type;
+	bool unnumbered; // until a transition gives it its number
 	struct ib_uverbs_query_qp_resp attr;
 	uint8_t groups[MAX_GROUPS][16];
 	int group_count;
@@ -109,7 +121,9 @@ struct adapter {
 	int (*create_qp)(struct call *, struct qp *);
 	void (*state_changed)(struct qp *);
 	void (*destroy_qp)(struct qp *); // optional
-	uint32_t unqueried_attributes;   // asking a QP for one gives EOPNOTSUPP
+	// Optional, in place of is_standard_transition. It may fill in the driver's answer.
+	bool (*allows_transition)(struct call *, struct qp *, enum ibv_qp_state to, uint32_t mask);
+	int (*check_query)(struct qp *, uint32_t mask);
 	// step does the work that the rings hold, and tells whether there was any.
 	bool (*step)(void);
 };
@@ -125,6 +139,8 @@ void *object_find(struct context *, enum kind, uint32_t handle);
 // object_map returns a second address for memory that the provider has just mapped.
 // It lasts as long as the object, which a provider may unmap before destroying.
 void *object_map(struct object *, void *page, size_t size);
+// object_own unmaps memory when the object is destroyed.
+void object_own(struct object *, void *address, size_t size);
 int object_destroy(struct object *);
 void context_destroy(struct context *);
 
@@ -135,9 +151,10 @@ bool event_take(struct event_file *, void *buffer);
 void events_forget(struct event_file *, struct object *);
 void raise_completion(struct cq *);
 void raise_async(struct object *, enum ibv_event_type);
-void raise_port(enum ibv_event_type);
+void raise_port(enum ibv_event_type, int port);
 
 // memory.c
+struct key *region_new(struct context *, struct object *pd, uint64_t start, uint64_t length, uint64_t iova, uint32_t access);
 struct key *key_find(uint32_t value);
 // translate returns the memory that qp reaches through a key, or null if the
 // key, its domain, its access or its bounds forbid it.
@@ -146,11 +163,28 @@ int reg_mr(struct call *), alloc_mw(struct call *);
 
 // device.c
 extern struct context *contexts;
-extern bool link_down, device_failed;
-extern const uint8_t port_gids[2][16];
-bool is_port_gid(const uint8_t gid[16]);
-int get_context(struct call *), query_device(struct call *), query_port(struct call *);
+// basic leaves the adapter without its optional features.
+extern bool basic;
+int get_context(struct call *), query_device(struct call *);
 int alloc_pd(struct call *), create_ah(struct call *);
+
+// dmabuf.c
+int run_ioctl(struct context *, void *argument);
+
+// port.c
+extern int port_count;
+struct port *port_at(unsigned number); // or null
+bool has_gid(const struct port *, const uint8_t gid[16]);
+bool is_ipv4(const uint8_t gid[16]), is_multicast(const uint8_t gid[16]);
+bool is_valid_path(unsigned port, bool global, unsigned sgid_index);
+// reaches tells whether a packet on that path arrives at a QP's port, and in its partition.
+bool reaches(const struct qp *from, const struct ib_uverbs_qp_dest *path, const struct qp *to);
+int query_port(struct call *);
+
+// fault.c
+extern bool device_failed, device_removed;
+enum { READ_ASYNC_EVENT = -1, READ_CQ_EVENT = -2 }; // beside the numbers of commands
+int injected_error(int command, int device);
 
 // queue.c
 int create_comp_channel(struct call *), create_cq(struct call *), resize_cq(struct call *), modify_cq(struct call *);
@@ -158,6 +192,7 @@ int create_srq(struct call *), modify_srq(struct call *), query_srq(struct call 
 
 // qp.c
 void qp_set_state(struct qp *, enum ibv_qp_state);
+bool is_standard_transition(struct qp *, enum ibv_qp_state to, uint32_t mask);
 int qp_group(struct qp *, const uint8_t gid[16]);
 int create_qp(struct call *), modify_qp(struct call *), query_qp(struct call *);
 int attach_mcast(struct call *), detach_mcast(struct call *);
@@ -173,6 +208,9 @@ struct event_file *file_events(int fd);
 void lock(void), unlock(void);
 void start_thread(void);
 void catch_up(void);
+// While it is held, the adapter starts no request.
+extern enum hold { RELEASED, HELD, UNTIL_EVENT } hold;
+void release(void);
 uint64_t now_ns(void);
 // expired tells whether a timer has run out. A step by hand ends every timer.
 bool expired(uint64_t deadline);

@@ -18,6 +18,17 @@ static struct key *key_new(struct context *context, struct object *pd)
 	return key;
 }
 
+struct key *region_new(struct context *context, struct object *pd, uint64_t start, uint64_t length, uint64_t iova, uint32_t access)
+{
+	struct key *key = key_new(context, pd);
+	key->access = access;
+	key->iova = iova;
+	key->start = start;
+	key->length = length;
+	key->valid = true;
+	return key;
+}
+
 struct key *key_find(uint32_t value)
 {
 	struct key *key = object_find(ANY_CONTEXT, KEY, value >> 8);
@@ -38,12 +49,7 @@ int reg_mr(struct call *call)
 	if (madvise(POINTER(in->start & ~in_page), in->length + (in->start & in_page), writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
 		return EFAULT;
 
-	struct key *key = key_new(call->context, pd);
-	key->access = in->access_flags;
-	key->iova = in->hca_va;
-	key->start = in->start;
-	key->length = in->length;
-	key->valid = true;
+	struct key *key = region_new(call->context, pd, in->start, in->length, in->hca_va, in->access_flags);
 	*(struct ib_uverbs_reg_mr_resp *)call->out = (struct ib_uverbs_reg_mr_resp){key->object.handle, key->value, key->value};
 	return 0;
 }

@@ -48,15 +48,21 @@ struct mapping {
 	size_t size;
 };
 
+void object_own(struct object *o, void *address, size_t size)
+{
+	struct mapping *m = allocate(sizeof *m);
+	*m = (struct mapping){o->mappings, address, size};
+	o->mappings = m;
+}
+
 void *object_map(struct object *o, void *page, size_t size)
 {
 	page = mmap(page, size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	struct mapping *m = allocate(sizeof *m);
-	*m = (struct mapping){o->mappings, mremap(page, 0, size, MREMAP_MAYMOVE), size};
-	if (m->address == MAP_FAILED)
+	void *second = mremap(page, 0, size, MREMAP_MAYMOVE);
+	if (second == MAP_FAILED)
 		abort();
-	o->mappings = m;
-	return m->address;
+	object_own(o, second, size);
+	return second;
 }
 
 static void release_parents(struct object *o)

@@ -35,7 +35,7 @@ int create_qp(struct call *call)
 	call->context->qps_created++;
 	struct ib_uverbs_query_qp_resp *a = &qp->attr;
 	*(struct ib_uverbs_create_qp_resp *)call->out = (struct ib_uverbs_create_qp_resp){
-		qp->object.handle, qp->object.handle, a->max_send_wr, a->max_recv_wr, a->max_send_sge, a->max_recv_sge, a->max_inline_data};
+		qp->object.handle, qp->unnumbered ? 0 : qp->object.handle, a->max_send_wr, a->max_recv_wr, a->max_send_sge, a->max_recv_sge, a->max_inline_data};
 	return 0;
 }
 
@@ -77,7 +77,7 @@ static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
 	[IBV_QPS_SQE][IBV_QPS_RTS] = {true, {}, AT_RTS},
 };
 
-static bool allows(struct qp *qp, enum ibv_qp_state to, uint32_t mask)
+bool is_standard_transition(struct qp *qp, enum ibv_qp_state to, uint32_t mask)
 {
 	mask &= ~IBV_QP_STATE;
 	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && qp->attr.qp_state != IBV_QPS_RESET))
@@ -91,11 +91,12 @@ static bool allows(struct qp *qp, enum ibv_qp_state to, uint32_t mask)
 	return t->allowed && (mask & ~t->optional[column]) == t->required[column];
 }
 
-static bool in_range(const struct ib_uverbs_modify_qp *in)
+static bool in_range(struct qp *qp, const struct ib_uverbs_modify_qp *in)
 {
 	uint32_t mask = in->attr_mask;
-	return !(mask & IBV_QP_PORT && in->port_num != 1) && !(mask & IBV_QP_PKEY_INDEX && in->pkey_index) &&
-	       !(mask & IBV_QP_AV && (!in->dest.is_global || in->dest.port_num != 1 || in->dest.sgid_index >= COUNT(port_gids))) &&
+	struct port *port = port_at(mask & IBV_QP_PORT ? in->port_num : qp->attr.port_num);
+	return !(mask & (IBV_QP_PORT | IBV_QP_PKEY_INDEX) && !port) && !(mask & IBV_QP_PKEY_INDEX && in->pkey_index >= port->pkey_count) &&
+	       !(mask & IBV_QP_AV && (port_at(in->dest.port_num) != port || !is_valid_path(in->dest.port_num, in->dest.is_global, in->dest.sgid_index))) &&
 	       !(mask & IBV_QP_PATH_MTU && (in->path_mtu < IBV_MTU_256 || in->path_mtu > IBV_MTU_4096)) &&
 	       !(mask & IBV_QP_MAX_QP_RD_ATOMIC && in->max_rd_atomic > 16) &&
 	       !(mask & IBV_QP_MAX_DEST_RD_ATOMIC && in->max_dest_rd_atomic > 16);
@@ -108,12 +109,14 @@ int modify_qp(struct call *call)
 	if (!qp)
 		return EINVAL;
 	enum ibv_qp_state to = in->attr_mask & IBV_QP_STATE ? in->qp_state : qp->attr.qp_state;
-	if (!allows(qp, to, in->attr_mask) || !in_range(in))
+	bool allowed = adapter.allows_transition ? adapter.allows_transition(call, qp, to, in->attr_mask) : is_standard_transition(qp, to, in->attr_mask);
+	if (!allowed || !in_range(qp, in))
 		return EINVAL;
 
 #define TAKE(bit, field) if (in->attr_mask & IBV_QP_##bit) qp->attr.field = in->field
 	TAKE(ACCESS_FLAGS, qp_access_flags);
 	TAKE(PORT, port_num);
+	TAKE(PKEY_INDEX, pkey_index);
 	TAKE(QKEY, qkey);
 	TAKE(AV, dest);
 	TAKE(PATH_MTU, path_mtu);
@@ -137,10 +140,8 @@ int query_qp(struct call *call)
 	struct qp *qp = object_find(call->context, QP, ((struct ib_uverbs_query_qp *)call->in)->qp_handle);
 	if (!qp)
 		return EINVAL;
-	if (((struct ib_uverbs_query_qp *)call->in)->attr_mask & adapter.unqueried_attributes)
-		return EOPNOTSUPP;
 	*(struct ib_uverbs_query_qp_resp *)call->out = qp->attr;
-	return 0;
+	return adapter.check_query(qp, ((struct ib_uverbs_query_qp *)call->in)->attr_mask);
 }
 
 // qp_group returns the group's place in the QP's list, or -1.
@@ -156,8 +157,10 @@ int attach_mcast(struct call *call)
 {
 	struct ib_uverbs_attach_mcast *in = call->in;
 	struct qp *qp = object_find(call->context, QP, in->qp_handle);
-	bool ipv4_group = !memcmp(in->gid, port_gids[1], 12) && in->gid[12] >> 4 == 0xe;
-	if (!qp || qp->type != IBV_QPT_UD || (in->gid[0] != 0xff && !ipv4_group))
+	if (!qp || qp->type != IBV_QPT_UD || !is_multicast(in->gid))
+		return EINVAL;
+	struct port *port = port_at(qp->attr.port_num);
+	if (port && port->infiniband && (in->mlid < MULTICAST_LID || in->mlid == UINT16_MAX))
 		return EINVAL;
 	if (qp_group(qp, in->gid) >= 0)
 		return 0;

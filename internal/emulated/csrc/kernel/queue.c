@@ -21,6 +21,7 @@ int create_cq(struct call *call)
 	cq->object.user_handle = in->user_handle;
 	cq->entries = in->cqe;
 	cq->flags = in->flags;
+	cq->vector = in->comp_vector;
 	if ((cq->channel = channel))
 		channel->users++;
 	int err = adapter.create_cq(call, cq);
@@ -45,7 +46,12 @@ int resize_cq(struct call *call)
 // Moderation only delays events, so none is a valid amount of it.
 int modify_cq(struct call *call)
 {
-	return object_find(call->context, CQ, ((struct ib_uverbs_ex_modify_cq *)call->in)->cq_handle) ? 0 : EINVAL;
+	struct ib_uverbs_ex_modify_cq *in = call->in;
+	struct cq *cq = object_find(call->context, CQ, in->cq_handle);
+	if (!cq || basic)
+		return cq ? EOPNOTSUPP : EINVAL;
+	cq->moderation = in->attr;
+	return 0;
 }
 
 int create_srq(struct call *call)

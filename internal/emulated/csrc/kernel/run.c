@@ -14,6 +14,7 @@ enum { SHORTEST_PAUSE_NS = 10000, LONGEST_PAUSE_NS = 2000000 };
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t resumed = PTHREAD_COND_INITIALIZER;
 static bool by_hand, timers_expire;
+enum hold hold;
 
 void lock(void) { pthread_mutex_lock(&mutex); }
 void unlock(void) { pthread_mutex_unlock(&mutex); }
@@ -104,33 +105,18 @@ EXPORT void emulated_step(void)
 	unlock();
 }
 
-EXPORT void emulated_link_down(bool down)
+void release(void)
 {
-	lock();
-	if (link_down != down)
-		raise_port(down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
-	link_down = down;
-	unlock();
+	hold = RELEASED;
+	step();
 }
 
-EXPORT void emulated_device_failed(bool failed)
+EXPORT void emulated_hold(enum hold how)
 {
 	lock();
-	if ((device_failed = failed))
-		raise_port(IBV_EVENT_DEVICE_FATAL);
+	if (!(hold = how))
+		release();
 	unlock();
-}
-
-EXPORT bool emulated_fail_qp(uint32_t number)
-{
-	lock();
-	struct qp *qp = object_find(ANY_CONTEXT, QP, number);
-	if (qp) {
-		raise_async(&qp->object, IBV_EVENT_QP_FATAL);
-		qp_set_state(qp, IBV_QPS_ERR);
-	}
-	unlock();
-	return qp;
 }
 
 EXPORT size_t emulated_objects(void)

@@ -22,7 +22,7 @@ static int get_mlx5_context(struct call *call)
 		.max_send_wqebb = MAX_WR,
 		.max_recv_wr = MAX_WR,
 		.max_srq_recv_wr = MAX_WR,
-		.num_ports = 1,
+		.num_ports = port_count,
 		.response_length = sizeof(struct mlx5_ib_alloc_ucontext_resp),
 		.cqe_version = 1,
 		.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
@@ -37,7 +37,7 @@ static void describe(struct call *call, struct ib_uverbs_ex_query_device_resp *o
 	a->vendor_id = 0x2c9;
 	a->vendor_part_id = 0x101b;
 	a->device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
-			      IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS;
+			      (basic ? 0 : IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS);
 	a->max_qp_wr = MAX_WR;
 	a->max_sge = a->max_sge_rd = MAX_SGE;
 	a->max_cqe = MAX_CQE;
@@ -51,7 +51,7 @@ static void describe(struct call *call, struct ib_uverbs_ex_query_device_resp *o
 	a->max_srq_wr = MAX_WR - 1;
 	a->max_srq_sge = MAX_SGE + 1;
 	out->device_cap_flags_ex = a->device_cap_flags;
-	out->timestamp_mask = INT64_MAX;
+	out->timestamp_mask = basic ? 0 : INT64_MAX;
 	out->hca_core_clock = 1000000; // kHz
 	out->cq_moderation_caps = (struct ib_uverbs_cq_moderation_caps){UINT16_MAX, 0xfff};
 }
@@ -105,7 +105,13 @@ static int attach_qp(struct call *call, struct qp *qp)
 {
 	struct mlx5_ib_create_qp *in = call->driver_in;
 	uint32_t known = MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE | MLX5_QP_FLAG_BFREG_INDEX;
-	if ((qp->type != IBV_QPT_RC && qp->type != IBV_QPT_UC && qp->type != IBV_QPT_UD) || in->flags & ~known) {
+	enum dc_end dc = in->flags & MLX5_QP_FLAG_TYPE_DCI ? DCI : in->flags & MLX5_QP_FLAG_TYPE_DCT ? DCT : NOT_DC;
+	if (dc && basic)
+		return EOPNOTSUPP;
+	if (dc == DCT ? !qp->srq : dc == DCI && (qp->attr.max_recv_wr || qp->attr.max_recv_sge)) // the kernel's check_qp_attr
+		return EINVAL;
+	bool known_type = dc ? qp->type == IBV_QPT_DRIVER : qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC || qp->type == IBV_QPT_UD;
+	if (!known_type || in->flags & ~(known | MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT)) {
 		report("a QP of type %d with flags %#x is not emulated", qp->type, in->flags);
 		return EOPNOTSUPP;
 	}
@@ -117,7 +123,10 @@ static int attach_qp(struct call *call, struct qp *qp)
 		.send_record = records + MLX5_SND_DBR,
 		.blocks = in->sq_wqe_count,
 		.user_index = in->uidx,
+		.dc = dc,
+		.dc_key = in->access_key,
 	};
+	qp->unnumbered = dc == DCT;
 	if (in->flags & MLX5_QP_FLAG_SCATTER_CQE && qp->type != IBV_QPT_UD) {
 		rings->scatters_receives = true;
 		rings->scatters_reads = qp->attr.sq_sig_all || in->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE;
@@ -143,7 +152,8 @@ static bool step(void)
 {
 	bool worked = false;
 	EACH(struct qp, qp, QP)
-		worked |= run_sends(qp);
+		if (!hold || qp->attr.qp_state != IBV_QPS_RTS)
+			worked |= run_sends(qp);
 	EACH(struct qp, qp, QP)
 		if (qp->attr.qp_state == IBV_QPS_ERR)
 			worked |= flush_receives(qp);
@@ -163,5 +173,7 @@ const struct adapter adapter = {
 	.create_srq = attach_srq,
 	.create_qp = attach_qp,
 	.state_changed = state_changed,
+	.allows_transition = allows_transition,
+	.check_query = check_query,
 	.step = step,
 };

@@ -6,6 +6,8 @@
 
 enum { INDEX_MASK = 0xffffff };
 
+static bool edge_triggered;
+
 static uint32_t unread(struct cq_ring *ring) { return (ring->produced - load_record(&ring->record[MLX5_CQ_SET_CI])) & INDEX_MASK; }
 
 static void fire(struct cq *cq)
@@ -30,7 +32,7 @@ bool cq_read_arm(struct cq *cq)
 		ring->armed = solicited ? ARMED_SOLICITED : ARMED;
 	// An entry that the requester had not consumed raises the event at once.
 	uint32_t unseen = (ring->produced - request) & INDEX_MASK;
-	if (solicited ? ring->produced - ring->solicited < unseen : unseen > 0)
+	if (!edge_triggered && (solicited ? ring->produced - ring->solicited < unseen : unseen > 0))
 		fire(cq);
 	return true;
 }
@@ -79,6 +81,8 @@ void complete(struct qp *qp, struct cq *cq, struct mlx5_cqe64 *cqe, const struct
 	struct cq_ring *ring = cq->object.driver;
 	if (ring->overrun || (unread(ring) >= ring->count && !(cq->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN))) {
 		overrun(cq);
+		if (rings_of(qp)->dc == DCT)
+			return;
 		if (qp->attr.qp_state != IBV_QPS_ERR)
 			raise_async(&qp->object, IBV_EVENT_QP_FATAL);
 		qp_set_state(qp, IBV_QPS_ERR);
@@ -113,4 +117,44 @@ void complete_error(struct qp *qp, bool send, uint8_t wqe_opcode, uint16_t count
 			 .op_own = (send ? MLX5_CQE_REQ_ERR : MLX5_CQE_RESP_ERR) << 4,
 		 }};
 	complete(qp, send ? qp->send_cq : qp->recv_cq, &cqe.plain, NULL, true);
+}
+
+EXPORT void emulated_edge_triggered(bool on)
+{
+	lock();
+	edge_triggered = on;
+	unlock();
+}
+
+EXPORT uint32_t emulated_newest_cq(void)
+{
+	lock();
+	uint32_t number = objects[CQ] ? objects[CQ]->handle : 0;
+	unlock();
+	return number;
+}
+
+// cq.go has the same types.
+enum cq_order { LOOK, SPURIOUS_EVENT, OVERRUN };
+struct cq_state {
+	struct ibv_cq *handle;
+	int64_t armed, vector, moderation_count, moderation_period, events_read;
+};
+
+EXPORT bool emulated_cq(uint32_t number, enum cq_order order, struct cq_state *state)
+{
+	lock();
+	struct cq *cq = object_find(ANY_CONTEXT, CQ, number);
+	if (cq) {
+		cq_read_arm(cq);
+		if (order == SPURIOUS_EVENT)
+			fire(cq);
+		else if (order == OVERRUN)
+			overrun(cq);
+		*state = (struct cq_state){
+			POINTER(cq->object.user_handle), ((struct cq_ring *)cq->object.driver)->armed == ARMED, cq->vector,
+			cq->moderation.cq_count, cq->moderation.cq_period, cq->object.completion_events_read};
+	}
+	unlock();
+	return cq;
 }

@@ -36,6 +36,8 @@ struct qp_rings {
 	__be32 *send_record;
 	uint32_t blocks, user_index;
 	bool scatters_receives, scatters_reads; // small ones go into the completion
+	enum dc_end { NOT_DC, DCI, DCT } dc;
+	uint64_t dc_key; // a DCT's
 	uint16_t consumed;
 	bool established, last_wqe_due;
 	// Of the request that is being retried.
@@ -62,7 +64,8 @@ struct request {
 	__be32 immediate;
 	const struct mlx5_wqe_raddr_seg *remote;
 	const struct mlx5_wqe_atomic_seg *atomic;
-	const struct mlx5_wqe_av *address;
+	const struct mlx5_wqe_av *address; // on UD and DC
+	struct ib_uverbs_qp_dest path;
 	uint8_t syndrome; // why it failed, or 0
 	struct span_list data;
 };
@@ -73,6 +76,8 @@ static inline struct qp_rings *rings_of(struct qp *qp) { return qp->object.drive
 
 static inline bool is_receiving(struct qp *qp) { return qp->attr.qp_state >= IBV_QPS_RTR && qp->attr.qp_state != IBV_QPS_ERR; }
 
+static inline bool is_reliable(struct qp *qp) { return qp->type == IBV_QPT_RC || rings_of(qp)->dc; }
+
 static inline void spans_clear(struct span_list *list) { list->count = list->length = 0; }
 
 // cq.c
@@ -81,6 +86,10 @@ int cq_resize(struct call *, struct cq *, uint32_t entries);
 uint32_t cq_inline_room(struct cq *);
 void complete(struct qp *, struct cq *, struct mlx5_cqe64 *, const struct span_list *inline_data, bool solicited);
 void complete_error(struct qp *, bool send, uint8_t wqe_opcode, uint16_t counter, uint8_t syndrome);
+
+// dc.c
+bool allows_transition(struct call *, struct qp *, enum ibv_qp_state to, uint32_t mask);
+int check_query(struct qp *, uint32_t mask);
 
 // span.c
 uint8_t spans_add(struct span_list *, struct qp *, const struct mlx5_wqe_data_seg *, uint32_t access);

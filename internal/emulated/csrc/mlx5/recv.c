@@ -73,12 +73,14 @@ uint8_t receive(struct qp *qp, struct request *request, const struct span_list *
 	bool in_completion = !request->remote && rings_of(qp)->scatters_receives && data->length && data->length <= cq_inline_room(qp->recv_cq);
 	uint8_t syndrome = request->remote ? 0 : place(qp, entry, data, in_completion);
 	if (syndrome) {
-		qp_set_state(qp, IBV_QPS_ERR);
+		if (!rings_of(qp)->dc) // a DCT has no error state
+			qp_set_state(qp, IBV_QPS_ERR);
 		complete_error(qp, false, 0, entry.counter, syndrome);
 		return syndrome;
 	}
 	struct mlx5_cqe64 cqe = {
-		.flags_rqpn = htobe32(request->from->object.handle | (request->address ? 1 << 28 : 0)),
+		.flags_rqpn = htobe32(request->from->object.handle | request->path.sl << 24 | (request->address && request->path.is_global) << 28),
+		.slid = htobe16(port_at(request->from->attr.port_num)->lid),
 		.imm_inval_pkey = request->immediate,
 		.byte_cnt = htobe32(data->length),
 		.wqe_counter = htobe16(entry.counter),

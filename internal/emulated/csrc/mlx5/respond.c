@@ -3,6 +3,8 @@
 
 #include <netinet/ip.h>
 
+enum { BASE_TRANSPORT_HEADER = 0x1b };
+
 // refuse fails a request, and on RC the responder with it.
 static enum outcome refuse(struct qp *qp, struct request *request, uint8_t syndrome)
 {
@@ -30,7 +32,7 @@ static enum outcome access_memory(struct qp *qp, struct request *request)
 	uint64_t address = be64toh(request->remote->raddr), length = request->data.length;
 	if (!(qp->attr.qp_access_flags & access))
 		return refuse(qp, request, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
-	if ((access != IBV_ACCESS_REMOTE_WRITE && !qp->attr.max_dest_rd_atomic) || (request->atomic && address % 8))
+	if ((access != IBV_ACCESS_REMOTE_WRITE && !qp->attr.max_dest_rd_atomic && !rings_of(qp)->dc) || (request->atomic && address % 8))
 		return refuse(qp, request, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
 	if (!length)
 		return DONE;
@@ -49,7 +51,7 @@ static enum outcome access_memory(struct qp *qp, struct request *request)
 enum outcome respond(struct qp *qp, struct request *request)
 {
 	struct qp_rings *rings = rings_of(qp);
-	if (qp->attr.qp_state == IBV_QPS_RTR && !rings->established)
+	if (qp->attr.qp_state == IBV_QPS_RTR && !rings->established && !rings->dc)
 		raise_async(&qp->object, IBV_EVENT_COMM_EST);
 	rings->established = true;
 
@@ -68,27 +70,28 @@ enum outcome respond(struct qp *qp, struct request *request)
 	return DONE;
 }
 
-// write_header makes the IP header that RoCE v2 puts in place of a GRH.
+// write_header makes a GRH, or the IP header that RoCE v2 puts in its place.
 static void write_header(struct ibv_grh *header, const struct request *request)
 {
-	const struct mlx5_wqe_av *address = request->address;
-	const uint8_t *source = port_gids[(be32toh(address->grh_gid_fl) >> 20 & 0xff) % COUNT(port_gids)];
+	const struct ib_uverbs_qp_dest *path = &request->path;
+	const struct port *port = port_at(request->from->attr.port_num);
+	const uint8_t *source = port->gids[path->sgid_index];
 	*header = (struct ibv_grh){};
-	if (memcmp(address->rgid, port_gids[1], 12)) {
-		header->version_tclass_flow = htobe32(6 << 28 | address->tclass << 20);
+	if (!is_ipv4(path->dgid)) {
+		header->version_tclass_flow = htobe32(6 << 28 | path->traffic_class << 20);
 		header->paylen = htobe16(request->data.length);
-		header->next_hdr = IPPROTO_UDP;
-		header->hop_limit = address->hop_limit;
+		header->next_hdr = port->infiniband ? BASE_TRANSPORT_HEADER : IPPROTO_UDP;
+		header->hop_limit = path->hop_limit;
 		memcpy(&header->sgid, source, 16);
-		memcpy(&header->dgid, address->rgid, 16);
+		memcpy(&header->dgid, path->dgid, 16);
 		return;
 	}
 	union {
 		struct iphdr ip;
 		uint16_t words[sizeof(struct iphdr) / 2];
-	} v4 = {.ip = {.version = 4, .ihl = 5, .tos = address->tclass, .tot_len = htobe16(request->data.length), .ttl = address->hop_limit, .protocol = IPPROTO_UDP}};
+	} v4 = {.ip = {.version = 4, .ihl = 5, .tos = path->traffic_class, .tot_len = htobe16(request->data.length), .ttl = path->hop_limit, .protocol = IPPROTO_UDP}};
 	memcpy(&v4.ip.saddr, source + 12, 4);
-	memcpy(&v4.ip.daddr, address->rgid + 12, 4);
+	memcpy(&v4.ip.daddr, path->dgid + 12, 4);
 	uint32_t sum = 0;
 	for (size_t i = 0; i < COUNT(v4.words); i++)
 		sum += v4.words[i];
@@ -101,28 +104,28 @@ static void offer(struct qp *qp, struct request *request, const struct span_list
 	uint32_t qkey = be32toh(request->address->key.qkey.qkey);
 	if (qkey >> 31)
 		qkey = request->from->attr.qkey;
-	if (qp && qp->type == IBV_QPT_UD && is_receiving(qp) && qp->attr.qkey == qkey && has_receive(qp))
+	if (qp && qp->type == IBV_QPT_UD && is_receiving(qp) && qp->attr.qkey == qkey && reaches(request->from, &request->path, qp) && has_receive(qp))
 		receive(qp, request, packet);
 }
 
 void deliver_datagram(struct request *request)
 {
-	if (link_down)
-		return;
+	// Without a GRH its place in the buffer is undefined.
 	struct ibv_grh header;
-	write_header(&header, request);
+	memset(&header, 0xa5, sizeof header);
+	if (request->path.is_global)
+		write_header(&header, request);
 	struct span_list packet;
 	spans_clear(&packet);
 	spans_append(&packet, &header, sizeof header);
 	for (int i = 0; i < request->data.count; i++)
 		spans_append(&packet, request->data.spans[i].start, request->data.spans[i].length);
 
-	const struct mlx5_wqe_av *address = request->address;
-	if (is_port_gid(address->rgid)) {
-		offer(object_find(ANY_CONTEXT, QP, be32toh(address->dqp_dct) & 0xffffff), request, &packet);
+	if (!request->path.is_global || !is_multicast(request->path.dgid)) {
+		offer(object_find(ANY_CONTEXT, QP, be32toh(request->address->dqp_dct) & 0xffffff), request, &packet);
 		return;
 	}
 	EACH(struct qp, qp, QP)
-		if (qp_group(qp, address->rgid) >= 0)
+		if (qp_group(qp, request->path.dgid) >= 0)
 			offer(qp, request, &packet);
 }

@@ -32,33 +32,53 @@ static bool fetches(uint8_t opcode)
 	return opcode == MLX5_OPCODE_RDMA_READ || opcode == MLX5_OPCODE_ATOMIC_CS || opcode == MLX5_OPCODE_ATOMIC_FA;
 }
 
+static struct ib_uverbs_qp_dest path_of(struct qp *qp, const struct mlx5_wqe_av *av)
+{
+	uint32_t route = be32toh(av->grh_gid_fl);
+	bool infiniband = port_at(qp->attr.port_num)->infiniband;
+	struct ib_uverbs_qp_dest path = {
+		.dlid = be16toh(av->rlid),
+		.sl = infiniband ? av->stat_rate_sl & 0xf : 0,
+		.is_global = !infiniband || route >> 30 & 1,
+		.sgid_index = (route >> 20 & 0xff) % MAX_ENTRIES,
+		.hop_limit = av->hop_limit,
+		.traffic_class = av->tclass,
+	};
+	memcpy(path.dgid, av->rgid, sizeof path.dgid);
+	return path;
+}
+
 // decode_header returns the index of the first data segment, or 0 if the QP has no such operation.
 static int decode_header(struct request *request, union entry *entry)
 {
-	uint8_t type = request->from->type;
+	struct qp *qp = request->from;
+	int i = 1;
+	request->path = qp->attr.dest;
+	if (qp->type == IBV_QPT_UD || rings_of(qp)->dc) {
+		request->address = (void *)entry->segments[i];
+		request->path = path_of(qp, request->address);
+		i += sizeof *request->address / SEGMENT;
+	}
 	switch (request->opcode) {
 	case MLX5_OPCODE_SEND:
 	case MLX5_OPCODE_SEND_IMM:
-		if (type != IBV_QPT_UD)
-			return 1;
-		request->address = (void *)entry->segments[1];
-		return 1 + sizeof *request->address / SEGMENT;
+		return i;
 	case MLX5_OPCODE_SEND_INVAL:
-		return type != IBV_QPT_UD;
+		return qp->type != IBV_QPT_UD ? i : 0;
 	case MLX5_OPCODE_RDMA_WRITE:
 	case MLX5_OPCODE_RDMA_WRITE_IMM:
-		request->remote = (void *)entry->segments[1];
-		return type != IBV_QPT_UD ? 2 : 0;
+		request->remote = (void *)entry->segments[i];
+		return qp->type != IBV_QPT_UD ? i + 1 : 0;
 	case MLX5_OPCODE_RDMA_READ:
-		request->remote = (void *)entry->segments[1];
-		return type == IBV_QPT_RC ? 2 : 0;
+		request->remote = (void *)entry->segments[i];
+		return is_reliable(qp) ? i + 1 : 0;
 	case MLX5_OPCODE_ATOMIC_CS:
 	case MLX5_OPCODE_ATOMIC_FA:
-		request->remote = (void *)entry->segments[1];
-		request->atomic = (void *)entry->segments[2];
-		return type == IBV_QPT_RC ? 3 : 0;
+		request->remote = (void *)entry->segments[i];
+		request->atomic = (void *)entry->segments[i + 1];
+		return is_reliable(qp) ? i + 2 : 0;
 	default:
-		report("QP %#x: opcode %#x is not emulated", request->from->object.handle, request->opcode);
+		report("QP %#x: opcode %#x is not emulated", qp->object.handle, request->opcode);
 		return 0;
 	}
 }
@@ -86,17 +106,21 @@ static uint8_t decode(struct request *request, union entry *entry)
 		i++;
 	}
 	uint64_t length = request->data.length;
-	return length > (request->address ? PORT_MTU : MAX_MESSAGE) || (request->atomic && length != 8) ? MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR : 0;
+	return length > (request->from->type == IBV_QPT_UD ? PORT_MTU : MAX_MESSAGE) || (request->atomic && length != 8) ? MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR : 0;
 }
 
-// peer_of returns the QP that would answer a connected QP's next request, or null.
-static struct qp *peer_of(struct qp *qp)
+// peer_of returns the QP that would answer a request, or null.
+static struct qp *peer_of(struct qp *qp, const struct request *request)
 {
-	struct qp *peer = object_find(ANY_CONTEXT, QP, qp->attr.dest_qp_num);
-	if (!peer || link_down || !is_port_gid(qp->attr.dest.dgid) || peer->type != qp->type || !is_receiving(peer))
+	const struct mlx5_wqe_av *dc = request->address;
+	struct qp *peer = object_find(ANY_CONTEXT, QP, dc ? be32toh(dc->dqp_dct) & 0xffffff : qp->attr.dest_qp_num);
+	if (!peer || peer->type != qp->type || !is_receiving(peer) || !reaches(qp, &request->path, peer))
 		return NULL;
+	if (dc)
+		return rings_of(peer)->dc == DCT && rings_of(peer)->dc_key == be64toh(dc->key.dc_key) ? peer : NULL;
 	bool in_sequence = !((peer->attr.rq_psn ^ qp->attr.sq_psn) & 0xffffff);
-	return qp->type == IBV_QPT_UC || (peer->attr.dest_qp_num == qp->object.handle && in_sequence) ? peer : NULL;
+	bool answers = peer->attr.dest_qp_num == qp->object.handle && in_sequence && reaches(peer, &peer->attr.dest, qp);
+	return qp->type == IBV_QPT_UC || answers ? peer : NULL;
 }
 
 // The standard's RNR timers start at 10 µs and double every second code. Code 0 is the longest.
@@ -125,11 +149,11 @@ static bool keep_trying(struct qp *qp, struct qp *peer, enum outcome why, struct
 // transmit tells whether the request has ended.
 static bool transmit(struct qp *qp, struct request *request)
 {
-	if (request->address) {
+	if (qp->type == IBV_QPT_UD) {
 		deliver_datagram(request);
 		return true;
 	}
-	struct qp *peer = peer_of(qp);
+	struct qp *peer = peer_of(qp, request);
 	enum outcome outcome = peer ? respond(peer, request) : NO_ANSWER;
 	if (qp->type == IBV_QPT_UC) {
 		request->syndrome = 0;
@@ -174,7 +198,7 @@ static bool execute(struct qp *qp, union entry *entry)
 	rings->waiting = DONE;
 	if (request.syndrome) {
 		if (qp->attr.qp_state == IBV_QPS_RTS)
-			qp_set_state(qp, qp->type == IBV_QPT_RC ? IBV_QPS_ERR : IBV_QPS_SQE);
+			qp_set_state(qp, is_reliable(qp) ? IBV_QPS_ERR : IBV_QPS_SQE);
 		complete_error(qp, true, request.opcode, rings->consumed, request.syndrome);
 	} else if (signalled) {
 		struct mlx5_cqe64 cqe = {
