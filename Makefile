@@ -32,7 +32,7 @@ OR_LEAVE_OUT = || echo "left out for want of micromamba: $1"
 endif
 
 HOST_PACKAGES = $$(go list ./... | grep -v /tests/device)
-CALLING_PACKAGES := . ./ffi/... ./ibverbs ./internal/fakeverbs ./examples/devinfo \
+CALLING_PACKAGES := . ./ffi/... ./ibverbs ./examples/devinfo \
 	./ibverbs/internal/pollex ./tests/bench ./tests/mlx5 ./tests/differential ./tests/faults ./tests/translation
 # These are left to test-long: two sets of tests, and the race detector's run of the tools and of the waits' model.
 LONG_ON_HOST := TestInstall|TestEachReleaseBuilds|TestGoDoesWhatCDoes/(arm64|ppc64le|riscv64)|TestVM/_on_|TestDPDK|TestLibbpf|TestLibnl

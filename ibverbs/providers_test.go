@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
 )
@@ -42,4 +43,12 @@ func TestSupportsKnowsWhatTheKernelOverstates(t *testing.T) {
 	}
 	_, r := plugIn(t, "irdma")
 	assert.NoError(t, r.Device.Supports(ibverbs.FeatureSendImm), "on RoCE")
+}
+
+func TestAFlushCompletesAsOne(t *testing.T) {
+	_, r := plugIn(t, "")
+	qp, _ := r.Pair(ibverbs.QPConfig{Flush: true}, ibverbs.QPConfig{Flush: true})
+	require.NoError(t, qp.PostFlush(4, r.Alloc(8, ibverbs.RemoteFlushPersistent).Remote(), verbs.IBV_FLUSH_PERSISTENT))
+	opcode, _ := r.Succeed(qp.SendCQ(), 1)[0].Opcode()
+	assert.Equal(t, verbs.IBV_WC_FLUSH, opcode)
 }

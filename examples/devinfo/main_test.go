@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && !nordma
 
 package main
 
@@ -15,9 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
-	"github.com/genverbs/verbs/internal/fakeverbs"
+	"github.com/genverbs/verbs/internal/emulated"
 )
 
 // TestMain lets the test binary stand in for the program.
@@ -42,58 +41,65 @@ func TestNoLibrary(t *testing.T) {
 	assert.Regexp(t, `^devinfo: .*no RDMA library: install rdma-core.*libibverbs\.so\.1`, string(output))
 }
 
+func onMLX5(t *testing.T, test func(*testing.T)) {
+	emulated.Run(t, []emulated.Config{{Adapter: emulated.MLX5, Release: emulated.Pinned}}, test)
+}
+
 func TestNoDevice(t *testing.T) {
-	fakeverbs.Load(t)
-	var out strings.Builder
-	assert.ErrorIs(t, run(&out, false), ibverbs.ErrNoDevice)
-	assert.Empty(t, out.String())
+	onMLX5(t, func(t *testing.T) {
+		emulated.SetDevices(t, 0)
+		var out strings.Builder
+		assert.ErrorIs(t, run(&out, false), ibverbs.ErrNoDevice)
+		assert.Empty(t, out.String())
+	})
 }
 
 func TestCountersAndLocation(t *testing.T) {
-	device, sys := fakeverbs.New(t, fakeverbs.Config{}), t.TempDir()
-	t.Setenv("SYSFS_PATH", sys)
-	require.NoError(t, os.CopyFS(filepath.Join(sys, "class/infiniband", device.Name), fstest.MapFS{
-		"device/uevent":                {Data: []byte("PCI_SLOT_NAME=0000:3b:00.0\n")},
-		"ports/1/counters/link_downed": {Data: []byte("2\n")},
-	}))
-	var out strings.Builder
-	require.NoError(t, run(&out, true))
-	assert.Contains(t, out.String(), "  PCI 0000:3b:00.0, NUMA node -1")
-	assert.Contains(t, out.String(), "    link_downed: 2\n")
+	onMLX5(t, func(t *testing.T) {
+		require.NoError(t, os.CopyFS(filepath.Join(os.Getenv("SYSFS_PATH"), "class/infiniband", emulated.Device(t)), fstest.MapFS{
+			"device/uevent":                {Data: []byte("PCI_SLOT_NAME=0000:3b:00.0\n")},
+			"ports/1/counters/link_downed": {Data: []byte("2\n")},
+		}))
+		var out strings.Builder
+		require.NoError(t, run(&out, true))
+		assert.Contains(t, out.String(), "  PCI 0000:3b:00.0, NUMA node -1")
+		assert.Contains(t, out.String(), "    link_downed: 2\n")
+	})
 }
 
 func TestALinkThatIsDownIsAProblem(t *testing.T) {
-	fakeverbs.New(t, fakeverbs.Config{}).SetLink(1, false)
-	var out strings.Builder
-	require.NoError(t, run(&out, false))
-	assert.Regexp(t, `(?s)\nProblems:\n.*port 1 is IBV_PORT_DOWN: check the cable`, out.String())
+	onMLX5(t, func(t *testing.T) {
+		emulated.LinkDown(t)
+		var out strings.Builder
+		require.NoError(t, run(&out, false))
+		assert.Regexp(t, `(?s)\nProblems:\n.*port 1 is IBV_PORT_DOWN: check the cable`, out.String())
+	})
 }
 
 func TestListsPortsAndGIDs(t *testing.T) {
-	device := fakeverbs.New(t, fakeverbs.Config{TwoPorts: true, GIDs: []fakeverbs.GID{
-		{Addr: netip.MustParseAddr("fe80::1"), Type: verbs.IBV_GID_TYPE_ROCE_V1},
-		{},
-		{Addr: netip.MustParseAddr("192.0.2.7"), Type: verbs.IBV_GID_TYPE_ROCE_V2},
-	}})
-	device.SetLink(2, false)
-	t.Setenv("SYSFS_PATH", t.TempDir()) // the machine may have devices of its own
-	var out strings.Builder
-	require.NoError(t, run(&out, false))
-	const gids = `    GID 0: fe80::1 \(ROCE_V1\)\n    GID 2: 192.0.2.7 \(ROCE_V2\)\n    default GID: 2\n(    rate: .*\n)?`
-	assert.Regexp(t, `^mlx5_\d+: GUID [0-9a-f]{16}, firmware ".*"\n`+
-		`  port 1: ACTIVE, ETHERNET, MTU \d+, LID 0\n`+gids+
-		`  port 2: DOWN, ETHERNET, MTU \d+, LID 0\n`+gids+`$`, out.String())
+	onMLX5(t, func(t *testing.T) {
+		up := emulated.RoCE()
+		up.GIDs = []emulated.GID{{Addr: netip.MustParseAddr("fe80::1"), RoCEv1: true}, {}, {Addr: netip.MustParseAddr("192.0.2.7")}}
+		down := up
+		down.Down = true
+		emulated.SetPorts(t, up, down)
+		var out strings.Builder
+		require.NoError(t, run(&out, false))
+		const gids = `    GID 0: fe80::1 \(ROCE_V1\)\n    GID 2: 192.0.2.7 \(ROCE_V2\)\n    default GID: 2\n(    rate: .*\n)?`
+		assert.Regexp(t, `^mlx5_\d+: GUID [0-9a-f]{16}, firmware ".*"\n`+
+			`  port 1: ACTIVE, ETHERNET, MTU \d+, LID 0\n`+gids+
+			`  port 2: DOWN, ETHERNET, MTU \d+, LID 0\n`+gids+`$`, out.String())
+	})
 }
 
 func TestABrokenDeviceHidesNoOther(t *testing.T) {
-	for _, provider := range []fakeverbs.Provider{fakeverbs.EFA, fakeverbs.RXE, fakeverbs.SIW} {
-		if device := fakeverbs.New(t, fakeverbs.Config{Provider: provider}); provider == fakeverbs.RXE {
-			device.Fail("ibv_open_device", syscall.EACCES, 1)
-		}
-	}
-	var out strings.Builder
-	err := run(&out, false)
-	require.ErrorIs(t, err, syscall.EACCES)
-	assert.Regexp(t, `^open device: rxe\S*: ibv_open_device`, err.Error())
-	assert.Equal(t, 2, strings.Count(out.String(), "GUID"))
+	onMLX5(t, func(t *testing.T) {
+		emulated.SetDevices(t, 3)
+		emulated.Refuse(t, emulated.Refusal{Verb: "ibv_open_device", Errno: syscall.EACCES, Device: 2})
+		var out strings.Builder
+		err := run(&out, false)
+		require.ErrorIs(t, err, syscall.EACCES)
+		assert.Regexp(t, `^open device: .*mlx5_1: ibv_open_device`, err.Error()) // with a diagnosis, since the emulated node is no file
+		assert.Equal(t, 2, strings.Count(out.String(), "GUID"))
+	})
 }

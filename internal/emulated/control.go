@@ -52,7 +52,7 @@ func ReleaseAfterEvent() { call(library.Symbol("emulated_hold"), 2) }
 
 // Basic leaves the adapter without its optional features until the test ends. Call
 // it before opening the device. [EFA] loses reads, writes, RNR retry and completion
-// channels, and [MLX5] DC, windows, timestamps, moderation and dmabufs.
+// channels, and [MLX5] DC, windows, timestamps, moderation, on-demand paging and dmabufs.
 func Basic(tb testing.TB) { turnOn(tb, "emulated_basic") }
 
 // Objects counts the open contexts and their kernel objects.

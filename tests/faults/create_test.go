@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && !nordma
 
 package faults
 
@@ -11,6 +11,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
+	"github.com/genverbs/verbs/internal/emulated"
 	"github.com/genverbs/verbs/internal/fakeverbs"
 	"github.com/genverbs/verbs/internal/rig"
 )
@@ -18,7 +19,7 @@ import (
 func failure[T any](_ T, err error) error { return err }
 
 func TestFailedConstructorNamesTheVerbAndLeavesNothing(t *testing.T) {
-	fake, r := plug(t, fakeverbs.Config{})
+	fake, r := plug(t, fakeverbs.Config{Provider: fakeverbs.Unknown})
 	cq := r.CQ(ibverbs.CQConfig{})
 	qp, _ := r.RC()
 	ud := r.QP(ibverbs.QPConfig{Type: verbs.IBV_QPT_UD})
@@ -27,7 +28,7 @@ func TestFailedConstructorNamesTheVerbAndLeavesNothing(t *testing.T) {
 		verbs  []string
 		create func() error
 	}{
-		{[]string{"ibv_open_device", "ibv_query_device"}, func() error { return failure(ibverbs.Open(fake.Name)) }},
+		{[]string{"ibv_open_device", "ibv_query_device"}, func() error { return failure(ibverbs.Open(emulated.Device(t))) }},
 		{[]string{"ibv_alloc_pd"}, func() error { return failure(r.Device.AllocPD()) }},
 		{[]string{"ibv_create_comp_channel", "ibv_create_cq"}, func() error { return failure(r.Device.CreateCQ(ibverbs.CQConfig{})) }},
 		{[]string{"ibv_reg_mr"}, func() error { return failure(r.PD.Alloc(1, 0)) }},
@@ -40,18 +41,31 @@ func TestFailedConstructorNamesTheVerbAndLeavesNothing(t *testing.T) {
 		{[]string{"ibv_reg_mr", "ibv_post_recv"}, func() error { return failure(qp.CreateRecvRing(2, 8)) }},
 	} {
 		for _, verb := range c.verbs {
-			before := fake.Stats().Live
-			fake.Fail(verb, syscall.EDQUOT, 1)
+			before, undo := emulated.Objects(), func() {}
+			if verb == fakeverbs.PostRecv.String() {
+				fake.Fail(fakeverbs.PostRecv, syscall.EDQUOT)
+			} else {
+				undo = emulated.Refuse(t, emulated.Refusal{Verb: verb, Errno: syscall.EDQUOT})
+			}
 			err := c.create()
+			undo()
 			assert.ErrorIs(t, err, syscall.EDQUOT, verb)
 			assert.ErrorContains(t, err, verb)
-			require.Equal(t, before, fake.Stats().Live, verb)
+			require.Equal(t, before, emulated.Objects(), verb)
 		}
 	}
 }
 
+func TestARefusedDeregistrationIsAnError(t *testing.T) {
+	_, r := plug(t, fakeverbs.Config{})
+	mr := r.Alloc(1, 0)
+	emulated.Refuse(t, emulated.Refusal{Verb: "ibv_dereg_mr", Errno: syscall.EIO, Times: 1})
+	assert.ErrorIs(t, mr.Close(), syscall.EIO)
+	assert.NoError(t, mr.Close())
+}
+
 func TestNoDevice(t *testing.T) {
-	fakeverbs.Load(t)
+	emulated.SetDevices(t, 0)
 	devices, err := ibverbs.Devices()
 	require.NoError(t, err)
 	assert.Empty(t, devices)
@@ -60,12 +74,12 @@ func TestNoDevice(t *testing.T) {
 }
 
 func TestObjectsOfTwoDevicesDoNotMix(t *testing.T) {
-	first, a := plug(t, fakeverbs.Config{})
-	second, b := plug(t, fakeverbs.Config{})
+	names := emulated.SetDevices(t, 2)
+	a, b := rig.Open(t, names[0]), rig.Open(t, names[1])
 	devices, err := ibverbs.Devices()
 	require.NoError(t, err)
-	const guid = 0x0102030405060708
-	assert.Equal(t, []ibverbs.DeviceInfo{{Name: first.Name, GUID: guid}, {Name: second.Name, GUID: guid}}, devices)
+	const guid = 0x020000fffe000001
+	assert.ElementsMatch(t, []ibverbs.DeviceInfo{{Name: names[0], GUID: guid}, {Name: names[1], GUID: guid}}, devices)
 
 	_, err = a.PD.CreateQP(ibverbs.QPConfig{SendCQ: b.CQ(ibverbs.CQConfig{})})
 	assert.ErrorIs(t, err, ibverbs.ErrInvalid)
@@ -74,7 +88,8 @@ func TestObjectsOfTwoDevicesDoNotMix(t *testing.T) {
 }
 
 func TestAdoptedDeviceIsLeftOpen(t *testing.T) {
-	fake := fakeverbs.New(t, fakeverbs.Config{})
+	emulated.Device(t)
+	objects := emulated.Objects()
 	rig.CheckLeaks(t)
 	list, err := verbs.GetDeviceList()
 	require.NoError(t, err)
@@ -87,6 +102,6 @@ func TestAdoptedDeviceIsLeftOpen(t *testing.T) {
 	r := rig.On(t, device)
 	r.Feed(r.CQ(ibverbs.CQConfig{})).Deliver(1)
 	r.Close(device)
-	assert.Equal(t, fakeverbs.Objects{Contexts: 1}, fake.Stats().Live)
+	assert.Equal(t, objects+1, emulated.Objects(), "the context is left")
 	assert.NoError(t, verbs.CloseDevice(context))
 }

@@ -1,3 +1,3 @@
-// Package faults tests package ibverbs on the fake libibverbs: what Soft-RoCE
-// cannot produce, or not at an exact moment.
+// Package faults tests package ibverbs on libibverbs and the emulated mlx5, behind
+// package fakeverbs: what Soft-RoCE cannot produce, or not at an exact moment.
 package faults

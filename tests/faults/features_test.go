@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && !nordma
 
 package faults
 
@@ -14,41 +14,45 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
+	"github.com/genverbs/verbs/internal/emulated"
 	"github.com/genverbs/verbs/internal/fakeverbs"
 	"github.com/genverbs/verbs/internal/rig"
 )
 
 func TestTimestamps(t *testing.T) {
-	fake, r := plug(t, fakeverbs.Config{})
+	_, r := plug(t, fakeverbs.Config{})
 	cq := r.CQ(ibverbs.CQConfig{Timestamps: true})
 	require.True(t, cq.Extended())
-	fake.NewestCQ().Complete(verbs.WC{}, verbs.WC{})
+	feed := r.Feed(cq)
+	var bounds [3]int64 // the emulated clock counts from 1970
+	for i := range bounds {
+		bounds[i] = time.Now().UnixNano()
+		feed.Deliver(1)
+	}
 	for i, c := range r.Succeed(cq, 2) {
 		ticks, ok := c.Timestamp()
 		assert.True(t, ok)
-		assert.EqualValues(t, 1000*(i+1), ticks)
+		assert.IsIncreasing(t, []int64{bounds[i], int64(ticks), bounds[i+1]})
 	}
 
 	plain := r.CQ(ibverbs.CQConfig{Extended: true})
-	fake.NewestCQ().Complete(verbs.WC{})
+	r.Feed(plain).Deliver(1)
 	_, ok := r.Succeed(plain, 1)[0].Timestamp()
 	assert.False(t, ok)
 }
 
 func TestVectorAndModeration(t *testing.T) {
-	fake, r := plug(t, fakeverbs.Config{})
+	_, r := plug(t, fakeverbs.Config{})
 	cq := r.CQ(ibverbs.CQConfig{Vector: 3})
 	require.NoError(t, cq.Moderate(16, 50*time.Microsecond))
 	assert.ErrorIs(t, cq.Moderate(1<<16, time.Microsecond), ibverbs.ErrInvalid)
 	assert.ErrorIs(t, cq.Moderate(1, 1<<16*time.Microsecond), ibverbs.ErrInvalid)
-	assert.Equal(t, fakeverbs.CQStats{Vector: 3, ModerationCount: 16, ModerationPeriod: 50}, fake.NewestCQ().Stats())
+	assert.Equal(t, emulated.CQState{Handle: cq.Raw(), Vector: 3, ModerationCount: 16, ModerationPeriod: 50}, emulated.NewestCQ(t).State())
 }
 
-func TestOnDemandPagingAndRelaxedOrdering(t *testing.T) {
-	fake, r := plug(t, fakeverbs.Config{Memlock: 4096})
-	const access = ibverbs.RemoteWrite | ibverbs.OnDemand | ibverbs.RelaxedOrdering
-	mr := r.Alloc(1<<30, access)
-	assert.EqualValues(t, access|ibverbs.LocalWrite, fake.Stats().LastAccess)
+func TestOnDemandPaging(t *testing.T) {
+	_, r := plug(t, fakeverbs.Config{})
+	mr := r.Alloc(1<<30, ibverbs.RemoteWrite|ibverbs.OnDemand|ibverbs.RelaxedOrdering)
 	assert.False(t, mr.HugePages(), "reserved pages are not paged on demand")
 
 	qp, _ := r.RC()
@@ -95,23 +99,18 @@ func TestDMABuf(t *testing.T) {
 	assert.Equal(t, "pu", string(target.Bytes()))
 }
 
-// The fake's flush slot holds 0x2 unless it was asked for, as on libibverbs 44.
-func TestFlushOnlyOnAQPThatAskedForIt(t *testing.T) {
-	_, r := plug(t, fakeverbs.Config{})
+func TestFlushGoesThroughTheProvidersSlot(t *testing.T) {
+	_, r := plug(t, fakeverbs.Config{Provider: fakeverbs.RXE})
 	with, without := r.Pair(ibverbs.QPConfig{Flush: true}, ibverbs.QPConfig{})
 	remote := r.Text("persistent").Remote()
 	require.NoError(t, with.PostFlush(4, remote, verbs.IBV_FLUSH_PERSISTENT))
-	c := r.Succeed(with.SendCQ(), 1)[0]
-	opcode, _ := c.Opcode()
-	assert.Equal(t, verbs.IBV_WC_FLUSH, opcode)
-	assert.EqualValues(t, 4, c.ID())
-
+	assert.EqualValues(t, 4, r.Succeed(with.SendCQ(), 1)[0].ID())
 	assert.ErrorIs(t, without.PostFlush(4, remote, verbs.IBV_FLUSH_PERSISTENT), errors.ErrUnsupported)
 }
 
 func TestMissingFeaturesAreUnsupported(t *testing.T) {
 	file := dmabuf(t)
-	_, r := plug(t, fakeverbs.Config{Without: ^fakeverbs.Features(0)})
+	_, r := plug(t, fakeverbs.Config{Basic: true})
 	cq := r.CQ(ibverbs.CQConfig{Extended: true})
 	assert.False(t, cq.Extended())
 	assert.Nil(t, cq.RawEx())

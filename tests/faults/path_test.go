@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && !nordma
 
 package faults
 
@@ -14,23 +14,26 @@ import (
 	"github.com/genverbs/verbs/internal/rig"
 )
 
-const poll, arm, send, recv = "ibv_poll_cq", "ibv_req_notify_cq", "ibv_post_send", "ibv_post_recv"
+const poll, arm, send, recv = fakeverbs.PollCQ, fakeverbs.ReqNotifyCQ, fakeverbs.PostSend, fakeverbs.PostRecv
 
 // assertDirect runs traffic over a feed, and checks which verbs came by the direct path.
-func assertDirect(t *testing.T, fake *fakeverbs.Device, r *rig.Rig, feed rig.Feed, want ...string) {
+func assertDirect(t *testing.T, fake *fakeverbs.Fake, r *rig.Rig, feed rig.Feed, want ...fakeverbs.Verb) {
 	t.Helper()
-	before := make(map[string]fakeverbs.Calls)
-	for _, verb := range []string{poll, arm, send, recv} {
-		before[verb] = fake.Calls(verb)
+	type calls struct{ all, direct int64 }
+	before := make(map[fakeverbs.Verb]calls)
+	for _, verb := range []fakeverbs.Verb{poll, arm, send, recv} {
+		all, direct := fake.Calls(verb)
+		before[verb] = calls{all, direct}
 	}
 	sleeper := r.Sleeper(feed.Receiver.RecvCQ(), 1)
 	feed.Deliver(1)
 	sleeper.IDs()
 
-	var direct []string
+	var direct []fakeverbs.Verb
 	for verb, calls := range before {
-		require.Greater(t, fake.Calls(verb).Total, calls.Total, verb)
-		if fake.Calls(verb).Direct > calls.Direct {
+		all, directly := fake.Calls(verb)
+		require.Greater(t, all, calls.all, verb)
+		if directly > calls.direct {
 			direct = append(direct, verb)
 		}
 	}
@@ -44,14 +47,14 @@ func TestCallPathByProviderAndOption(t *testing.T) {
 	for name, c := range map[string]struct {
 		provider fakeverbs.Provider
 		path     ibverbs.CallPath
-		direct   []string
+		direct   []fakeverbs.Verb
 	}{
-		"mlx5":             {fakeverbs.MLX5, ibverbs.PathAuto, []string{poll, arm, send, recv}},
-		"efa":              {fakeverbs.EFA, ibverbs.PathAuto, []string{poll, arm, send, recv}},
-		"rxe":              {fakeverbs.RXE, ibverbs.PathAuto, []string{poll, recv}},
-		"siw":              {fakeverbs.SIW, ibverbs.PathAuto, []string{poll, arm, recv}},
+		"mlx5":             {fakeverbs.MLX5, ibverbs.PathAuto, []fakeverbs.Verb{poll, arm, send, recv}},
+		"efa":              {fakeverbs.EFA, ibverbs.PathAuto, []fakeverbs.Verb{poll, arm, send, recv}},
+		"rxe":              {fakeverbs.RXE, ibverbs.PathAuto, []fakeverbs.Verb{poll, recv}},
+		"siw":              {fakeverbs.SIW, ibverbs.PathAuto, []fakeverbs.Verb{poll, arm, recv}},
 		"unknown":          {fakeverbs.Unknown, ibverbs.PathAuto, nil},
-		"forced direct":    {fakeverbs.Unknown, ibverbs.PathDirect, []string{poll, arm, send, recv}},
+		"forced direct":    {fakeverbs.Unknown, ibverbs.PathDirect, []fakeverbs.Verb{poll, arm, send, recv}},
 		"forced scheduler": {fakeverbs.MLX5, ibverbs.PathScheduler, nil},
 	} {
 		t.Run(name, func(t *testing.T) {

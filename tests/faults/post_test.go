@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && !nordma
 
 package faults
 
@@ -17,9 +17,11 @@ import (
 
 // The queues fill before their reported depth, so only the provider can say that they are full.
 func TestQueueFullWhateverTheProvidersSignOrCode(t *testing.T) {
-	eachProvider(t, func(t *testing.T, fake *fakeverbs.Device, r *rig.Rig) {
-		qp, _ := r.Pair(ibverbs.QPConfig{Flush: true}, ibverbs.QPConfig{})
-		fake.QP(qp.QPN()).Limit(3, 2)
+	eachProvider(t, func(t *testing.T, fake *fakeverbs.Fake, r *rig.Rig) {
+		flush := r.Device.Provider() != "mlx5" // whose QPs are not made through the fake
+		qp, _ := r.Pair(ibverbs.QPConfig{Flush: flush}, ibverbs.QPConfig{})
+		fake.Limit(send, 3)
+		fake.Limit(recv, 2)
 		full := func(want int) func(int, error) {
 			return func(accepted int, err error) {
 				t.Helper()
@@ -31,7 +33,9 @@ func TestQueueFullWhateverTheProvidersSignOrCode(t *testing.T) {
 		full(0)(qp.PostSend(ibverbs.Send{}))
 		full(2)(qp.PostRecv(rig.Recvs(4, 5, 0)...))
 		full(0)(qp.PostRecv(ibverbs.Recv{}))
-		full(0)(0, qp.PostFlush(0, r.Text("a").Remote(), verbs.IBV_FLUSH_GLOBAL))
+		if flush {
+			full(0)(0, qp.PostFlush(0, r.Text("a").Remote(), verbs.IBV_FLUSH_GLOBAL))
+		}
 		_, err := qp.StartSend(ibverbs.Send{})
 		full(0)(0, err)
 
@@ -42,9 +46,9 @@ func TestQueueFullWhateverTheProvidersSignOrCode(t *testing.T) {
 }
 
 func TestPreparedChainAcceptedInPart(t *testing.T) {
-	eachProvider(t, func(t *testing.T, fake *fakeverbs.Device, r *rig.Rig) {
+	eachProvider(t, func(t *testing.T, fake *fakeverbs.Fake, r *rig.Rig) {
 		qp, peer := r.RC()
-		fake.QP(qp.QPN()).Limit(4, 4)
+		fake.Limit(send, 4)
 		chain, err := qp.PrepareSend(rig.Sends(1, 2, 3)...)
 		require.NoError(t, err)
 		_, err = chain.Post()
@@ -55,6 +59,7 @@ func TestPreparedChainAcceptedInPart(t *testing.T) {
 
 		r.Recv(peer, rig.Recvs(rig.Count(7)...)...)
 		assert.Equal(t, []uint64{1, 2, 3, 1}, rig.IDs(r.Succeed(qp.SendCQ(), 4)))
+		fake.Limit(send, 4)
 		accepted, err = chain.Post()
 		require.NoError(t, err)
 		assert.Equal(t, 3, accepted)
@@ -62,9 +67,9 @@ func TestPreparedChainAcceptedInPart(t *testing.T) {
 }
 
 func TestRefusedPostIsNotQueueFull(t *testing.T) {
-	eachProvider(t, func(t *testing.T, fake *fakeverbs.Device, r *rig.Rig) {
+	eachProvider(t, func(t *testing.T, fake *fakeverbs.Fake, r *rig.Rig) {
 		qp, _ := r.RC()
-		fake.Fail("ibv_post_send", syscall.EPERM, 1)
+		fake.Fail(send, syscall.EPERM)
 		_, err := qp.PostSend(rig.Sends(1, 2)...)
 		assert.ErrorIs(t, err, syscall.EPERM)
 		assert.NotErrorIs(t, err, ibverbs.ErrQueueFull)

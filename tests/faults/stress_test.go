@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && !nordma
 
 package faults
 
@@ -23,8 +23,8 @@ import (
 	"github.com/genverbs/verbs/internal/rig"
 )
 
-// The fake's mlx5 takes the CQ's spinlock on every post. It reports any direct
-// call that waits for a spinlock which Go code holds, so the test fails on the
+// The fake's mlx5 wants the CQ's spinlock on every post. It reports any direct
+// call that wants a spinlock which Go code holds, so the test fails on the
 // makings of a deadlock even when no collection happens to complete it.
 func TestSpinlocksUnderCollectionAndProfiling(t *testing.T) {
 	rounds := 40
@@ -49,8 +49,9 @@ func TestSpinlocksUnderCollectionAndProfiling(t *testing.T) {
 				stress(t, fake, r, round)
 			}
 			if ffi.HasDirect {
-				for _, verb := range []string{poll, send, recv, "ibv_start_poll"} {
-					assert.Positive(t, fake.Calls(verb).Direct, verb)
+				for _, verb := range []fakeverbs.Verb{poll, send, recv, fakeverbs.StartPoll} {
+					_, direct := fake.Calls(verb)
+					assert.Positive(t, direct, verb)
 				}
 			}
 		})
@@ -112,7 +113,7 @@ func (l *ledger) complete(id uint64) {
 
 // stress runs traffic on the direct path, then beside a user of raw handles,
 // and then closes everything under it.
-func stress(t *testing.T, fake *fakeverbs.Device, r *rig.Rig, round int) {
+func stress(t *testing.T, fake *fakeverbs.Fake, r *rig.Rig, round int) {
 	channel := r.Channel(ibverbs.ChannelConfig{})
 	extended := r.CQ(ibverbs.CQConfig{Channel: channel, Extended: true, Size: 1024})
 	classic := r.CQ(ibverbs.CQConfig{Channel: channel, Size: 1024})
@@ -164,7 +165,7 @@ func stress(t *testing.T, fake *fakeverbs.Device, r *rig.Rig, round int) {
 	}
 	progress()
 
-	rawCQ, rawQP, lockWaits := extended.RawEx(), a.Raw(), fake.Stats().LockWaits
+	rawCQ, rawQP, lockWaits := extended.RawEx(), a.Raw(), fake.LockWaits.Load()
 	stopRaw := repeat(t,
 		func() error {
 			found, err := verbs.StartPoll(rawCQ, &verbs.PollCQAttr{})
@@ -186,7 +187,7 @@ func stress(t *testing.T, fake *fakeverbs.Device, r *rig.Rig, round int) {
 		},
 	)
 	progress()
-	r.Soon("a wait for a spinlock", func() bool { return fake.Stats().LockWaits > lockWaits })
+	r.Soon("a wait for a spinlock", func() bool { return fake.LockWaits.Load() > lockWaits })
 	stopRaw()
 
 	if round%2 == 0 {

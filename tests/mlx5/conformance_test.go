@@ -13,7 +13,7 @@ import (
 	"github.com/genverbs/verbs/internal/rig"
 )
 
-func TestConformance(t *testing.T) {
+func conform(t *testing.T) {
 	for name, c := range map[string]struct {
 		path     ibverbs.CallPath
 		extended bool
@@ -43,4 +43,11 @@ func TestConformance(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestConformance(t *testing.T) { conform(t) }
+
+func TestConformanceOnInfiniBand(t *testing.T) {
+	emulated.SetPorts(t, emulated.InfiniBand(0x11))
+	conform(t)
 }

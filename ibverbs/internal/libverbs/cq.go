@@ -3,6 +3,7 @@ package libverbs
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/genverbs/verbs"
@@ -82,6 +83,12 @@ func (d *device) ResizeCQ(cq driver.CQ, size int) error { return verbs.ResizeCQ(
 
 func (d *device) DestroyCQ(cq driver.CQ) error {
 	err := verbs.DestroyCQ(cq.Raw)
+	// After a removal the library gives EIO and keeps the CQ's count on its
+	// channel, which could then never be destroyed.
+	if errors.Is(err, syscall.EIO) && cq.Raw.Channel != nil {
+		atomic.AddInt32(&cq.Raw.Channel.Refcnt, -1)
+		cq.Raw.Channel = nil
+	}
 	if !errors.Is(err, syscall.EBUSY) {
 		d.countCQ(-1)
 	}

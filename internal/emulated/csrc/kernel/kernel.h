@@ -111,7 +111,7 @@ struct adapter {
 	int (*get_context)(struct call *);
 	void (*query_device)(struct call *, struct ib_uverbs_ex_query_device_resp *);
 	void (*query_port)(struct ib_uverbs_query_port_resp *); // optional: changes what a RoCE port says
-	bool (*allows_access)(uint32_t access);                 // optional: of a region
+	bool (*allows_access)(uint32_t access);                 // of a region
 	void (*map)(void *page, size_t size, uint64_t offset); // optional: hears of memory that the provider has mapped
 	int (*alloc_pd)(struct call *, struct object *);
 	int (*create_ah)(struct call *, struct ah *);

@@ -43,10 +43,11 @@ int reg_mr(struct call *call)
 	bool writable = in->access_flags & IBV_ACCESS_LOCAL_WRITE;
 	if (!pd || !in->length || (in->access_flags & WRITES && !writable) || (in->start ^ in->hca_va) & in_page)
 		return EINVAL;
-	if (in->access_flags & IBV_ACCESS_ON_DEMAND || (adapter.allows_access && !adapter.allows_access(in->access_flags)))
+	if (!adapter.allows_access(in->access_flags))
 		return EOPNOTSUPP;
 	// This fails where pinning would. Unlike a pin, it does not outlast munmap.
-	if (madvise(POINTER(in->start & ~in_page), in->length + (in->start & in_page), writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
+	if (!(in->access_flags & IBV_ACCESS_ON_DEMAND) &&
+	    madvise(POINTER(in->start & ~in_page), in->length + (in->start & in_page), writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ))
 		return EFAULT;
 
 	struct key *key = region_new(call->context, pd, in->start, in->length, in->hca_va, in->access_flags);

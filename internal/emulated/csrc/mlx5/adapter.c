@@ -51,10 +51,19 @@ static void describe(struct call *call, struct ib_uverbs_ex_query_device_resp *o
 	a->max_srq_wr = MAX_WR - 1;
 	a->max_srq_sge = MAX_SGE + 1;
 	out->device_cap_flags_ex = a->device_cap_flags;
+	// As in the kernel's internal_fill_odp_caps: nothing for UC, and no receives for UD.
+	if (!basic)
+		out->odp_caps = (struct ib_uverbs_odp_caps){IBV_ODP_SUPPORT, {
+			.rc_odp_caps = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+				       IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV,
+			.ud_odp_caps = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_SRQ_RECV,
+		}};
 	out->timestamp_mask = basic ? 0 : INT64_MAX;
 	out->hca_core_clock = 1000000; // kHz
 	out->cq_moderation_caps = (struct ib_uverbs_cq_moderation_caps){UINT16_MAX, 0xfff};
 }
+
+static bool allows_access(uint32_t access) { return !basic || !(access & IBV_ACCESS_ON_DEMAND); }
 
 // The adapter's clock counts nanoseconds since 1970.
 static void map(void *page, size_t size, uint64_t offset)
@@ -165,6 +174,7 @@ static bool step(void)
 const struct adapter adapter = {
 	.get_context = get_mlx5_context,
 	.query_device = describe,
+	.allows_access = allows_access,
 	.map = map,
 	.alloc_pd = number_pd,
 	.create_ah = resolve_ah,
