@@ -38,7 +38,11 @@ func TestANewDeclarationRenamesNoOlderOne(t *testing.T) {
 	assert.Equal(t, "StatType", newType.Record("acme_stat").GoName)
 	assert.Equal(t, "Stat", newType.Function("acme_stat").GoName)
 
-	_, err := load("int acme_a_b(void); int acme_a__b(void); struct acme_x; struct acme_x_;", "")
+	const alike = "struct acme_x; struct acme_x_;"
+	p := mustLoad(t, alike, "").Packages[0]
+	assert.Equal(t, "X_", p.Record("acme_x_").GoName)
+	assert.Equal(t, []string{"acme.h:1: acme_x_ and acme_x would both be X in Go, so the first gets a _; give one a name"}, p.Review)
+	_, err := load(alike, "types.acme_x_.name = 'X'")
 	assert.ErrorContains(t, err, "would both be X in Go")
 }
 

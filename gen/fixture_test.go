@@ -13,17 +13,22 @@ import (
 
 // load binds one header. Its rules begin on line 6 of acme.toml.
 func load(header, rules string) (*model.Model, error) {
+	config, err := configure(header, rules)
+	if err != nil {
+		return nil, err
+	}
+	return gen.Load(config)
+}
+
+func configure(header, rules string) (gen.Config, error) {
 	r, err := gen.ParseRules("acme.toml", []byte(`format = 1
 		package = "acme"
 		library = "libacme.so.1"
 		headers = ["acme.h"]
 		prefixes = ["acme_"]
 	`+rules))
-	if err != nil {
-		return nil, err
-	}
 	release := &headers.Release{FS: fstest.MapFS{"acme.h": {Data: []byte(header)}}}
-	return gen.Load(gen.Config{Release: release, Rules: []*gen.Rules{r}})
+	return gen.Config{Release: release, Rules: []*gen.Rules{r}}, err
 }
 
 func mustLoad(t *testing.T, header, rules string) *model.Model {

@@ -49,7 +49,7 @@ func TestHeadersGiveTheRightGo(t *testing.T) {
 		}},
 		{"per_cpu.h", "amd64", map[string]string{"Mask": "16 bytes", "Padded": "16 bytes", "Last": "func(m *acme.Mask) uint64"}},
 		{"per_cpu.h", "riscv64", map[string]string{"Mask": "248 bytes", "Padded": "256 bytes"}},
-		{"enums.h", "amd64", map[string]string{"Status": "int8", "Wide": "uint16", "S": "4 bytes", "ACME_VERSION": "func(a int32, b int32) int32"}},
+		{"enums.h", "amd64", map[string]string{"Status": "int8", "Wide": "uint16", "S": "4 bytes", "ACME_VERSION": "func(a int64, b int64) int64"}},
 	} {
 		p := typeCheck(t, mustEmit(t, mustLoad(t, readHeader(t, c.header), "")), c.cpu)
 		for name, want := range c.want {

@@ -144,7 +144,7 @@ func complete(config Config, path string, file *draft.File) error {
 	for _, f := range p.Functions {
 		r.file.Functions[f.Name] = rules.Function{}
 	}
-	// A clash fails it once all is named. Any other fault shows again when the finished rules are loaded.
+	// Any fault shows again when the finished rules are loaded.
 	_ = bind.Bind(p, r.file, used)
 	file.Separate(p)
 	return nil

@@ -224,6 +224,10 @@ func (l *loader) loadUsed(r *Rules) (all []bind.Used, err error) {
 
 func (l *loader) input(r *Rules, used []bind.Used) (parse.Input, error) {
 	in := parse.Input{CPUs: r.file.CPUs, Headers: r.file.Headers, Defines: maps.Clone(r.file.Defines), MacroParams: map[string][]string{}}
+	patterns := r.file.Patterns()
+	in.CallsThrough = func(name string) bool {
+		return r.file.Has(rules.Key{"functions", name}) || slices.ContainsFunc(patterns, func(pattern string) bool { return rules.MatchFunction(pattern, name) })
+	}
 	in.Callbacks = slices.Sorted(maps.Keys(r.file.Callbacks))
 	for _, name := range slices.Sorted(maps.Keys(r.file.Functions)) {
 		if rule, key := r.file.Functions[name], (rules.Key{"functions", name, "variadic"}); r.file.Has(key) {

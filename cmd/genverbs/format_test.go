@@ -24,8 +24,8 @@ func TestFormat2StillOpens(t *testing.T) {
 	require.NoError(t, err)
 	w := newWorkspace(t)
 	w.succeeds("generate", "-config", filepath.Join(dir, "wide.toml"))
-	// This line gives the functions that have no table the signatures that the model has.
-	w.put("wide.toml", "default_errors = 'errno'\n"+w.get(filepath.Join(dir, "wide.toml")))
+	// These lines give a function that has no table, and a macro, the signatures that the model has.
+	w.put("wide.toml", "default_errors = 'errno'\nfunctions.WIDE_TWICE.params = ['int n']\n"+w.get(filepath.Join(dir, "wide.toml")))
 	w.succeeds("generate", "-config", "wide.toml", "-I", dir)
 	fromHeaders := w.code("wide_gen.go")
 	w.succeeds("generate", "-model", filepath.Join(dir, "model.json"))

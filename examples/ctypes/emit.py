@@ -70,7 +70,8 @@ def emit(package, cpu):
     yield f"_library = _c.CDLL({package['library']!r})"
     for c in package["constants"] or []:
         value = c.get("values", {}).get(cpu, c["value"])
-        yield f"{c['name']} = {value if c['type']['kind'] == 'array' else int(value)!r}"
+        read = {"array": str, "float": float}.get(c["type"]["kind"], int)
+        yield f"{c['name']} = {read(value)!r}"
     for r in package["records"] or []:
         size = r.get("size", {}).get(cpu, 0)
         unit = min(r.get("align", {}).get(cpu, 1), 8)

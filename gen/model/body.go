@@ -87,6 +87,11 @@ const (
 	OpSymbol Op = "symbol"
 	// OpByteSwap reverses the bytes of Args[0].
 	OpByteSwap Op = "byte-swap"
+	// OpLeadingZeros, OpTrailingZeros and OpCountOnes count bits of the unsigned
+	// Args[0]. For zero, where C leaves the first two undefined, they give its width.
+	OpLeadingZeros  Op = "leading-zeros"
+	OpTrailingZeros Op = "trailing-zeros"
+	OpCountOnes     Op = "count-ones"
 	// OpCopy copies Args[2] bytes from Args[1] to Args[0], and has that value.
 	OpCopy Op = "copy"
 	// OpClear zeroes Args[1] bytes at Args[0], and has that value.

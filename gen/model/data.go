@@ -8,8 +8,8 @@ type Record struct {
 	// CName is how C spells the type, or "" when it has no spelling.
 	CName string `json:"c_name,omitempty"`
 	// Typedef is the bound headers' name for a type that has a tag, or failing
-	// that their name for a pointer to it.
-	Typedef string `json:"typedef,omitempty"`
+	// that their name for a pointer to it. It serves to find rules, and is not saved.
+	Typedef string `json:"-"`
 	GoName  string `json:"go_name"`
 	// Package is the import path of the package that declares the Go type,
 	// when that is another one.
@@ -62,7 +62,7 @@ type Enum struct {
 	// made has no CName.
 	Name     string `json:"name"`
 	CName    string `json:"c_name,omitempty"`
-	Typedef  string `json:"typedef,omitempty"`
+	Typedef  string `json:"-"`
 	GoName   string `json:"go_name"`
 	Package  string `json:"package,omitempty"`
 	Doc      string `json:"doc,omitempty"`
@@ -76,7 +76,7 @@ type Enum struct {
 	Flags bool `json:"flags,omitempty"`
 }
 
-// Constant is an enumerator, or a macro with a constant value.
+// Constant is an enumerator, a static const variable, or a macro with a constant value.
 type Constant struct {
 	Name string `json:"name"`
 	// GoName is Name, with its first letter made a capital.
@@ -84,11 +84,11 @@ type Constant struct {
 	// Package is as in [Record].
 	Package  string `json:"package,omitempty"`
 	Position string `json:"position,omitempty"`
-	// Type is the C type: an int, a pointer, or an array of char for a string.
+	// Type is the C type: an int, a float, a pointer, or an array of char for a string.
 	Type *Type `json:"type"`
 	// Enum is the Name of the [Enum] that types the Go constant, if any.
 	Enum string `json:"enum,omitempty"`
-	// Value is a string's text, or an integer in decimal, which JSON numbers
+	// Value is a string's text, or a number in decimal, which JSON numbers
 	// cannot hold to 64 bits. Where CPUs differ, it is the first one's.
 	Value string `json:"value"`
 	// Values holds each CPU's value, when they differ.

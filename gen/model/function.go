@@ -12,6 +12,9 @@ const (
 	// LinkageMacro is a function-like macro that forwards to a function. It hides
 	// any exported symbol of the same name, as it does in C.
 	LinkageMacro Linkage = "macro"
+	// LinkageMember calls the function pointer "record.member" of the record
+	// that its first parameter points at.
+	LinkageMember Linkage = "member"
 	// LinkageCallback is Go code that C calls.
 	LinkageCallback Linkage = "callback"
 )
@@ -136,4 +139,6 @@ type Param struct {
 	Of   string `json:"of,omitempty"`
 	// MinLength is the fewest elements that a slice may have.
 	MinLength int64 `json:"min_length,omitempty"`
+	// Kept says that the body keeps this char *, so that Go cannot pass a copy of a string.
+	Kept bool `json:"kept,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // maxFileSize bounds a saved model. All of rdma-core takes about 3 MiB.
@@ -14,11 +15,25 @@ const maxFileSize = 256 << 20
 // WriteJSON saves m as JSON.
 func (m *Model) WriteJSON(w io.Writer) error {
 	saved := *m
-	saved.Format = LatestFormat
+	if saved.Format = LatestFormat; slices.ContainsFunc(m.Packages, isExtended) {
+		saved.Format = ExtendedFormat
+	}
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", " ")
 	return encoder.Encode(&saved)
+}
+
+// isExtended reports whether p has anything that a reader of [LatestFormat] does not know.
+func isExtended(p *Package) bool {
+	extended := len(p.CPUs) > 0 || slices.ContainsFunc(p.Constants, func(c *Constant) bool { return c.Type.Kind == KindFloat })
+	for _, f := range p.Functions {
+		extended = extended || f.Linkage == LinkageMember || slices.ContainsFunc(f.Params, func(p *Param) bool { return p.Kept })
+		Walk(f.Body, nil, func(e *Expr) {
+			extended = extended || e.Op == OpLeadingZeros || e.Op == OpTrailingZeros || e.Op == OpCountOnes
+		})
+	}
+	return extended
 }
 
 // ReadJSON loads and validates a saved model. Errors call it by name.
@@ -42,8 +57,8 @@ func ReadJSON(name string, r io.Reader) (*Model, error) {
 	switch {
 	case head.Format < Format:
 		return nil, fmt.Errorf("%s: not a saved model: it has no format version", name)
-	case head.Format > LatestFormat:
-		return nil, fmt.Errorf("%s: model format %d needs a newer genverbs; this one reads up to %d", name, head.Format, LatestFormat)
+	case head.Format > ExtendedFormat:
+		return nil, fmt.Errorf("%s: model format %d needs a newer genverbs; this one reads up to %d", name, head.Format, ExtendedFormat)
 	}
 
 	m := new(Model)

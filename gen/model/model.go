@@ -6,8 +6,10 @@ package model
 const (
 	// Format is the first version of the JSON form, and the oldest that [ReadJSON] takes.
 	Format = 1
-	// LatestFormat is the version that [Model.WriteJSON] produces.
-	LatestFormat = 3
+	// LatestFormat is the version that [Model.WriteJSON] produces of any model that it can hold.
+	LatestFormat = 2
+	// ExtendedFormat is the version of a model that needs more, and the newest that [ReadJSON] takes.
+	ExtendedFormat = 3
 )
 
 // CPUs returns the GOARCH names of the Linux targets that a model has layouts

@@ -16,10 +16,11 @@ import (
 )
 
 var (
-	memberPath = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.]*$`)
-	cSpelling  = regexp.MustCompile(`^((struct |union |enum )?[A-Za-z_][A-Za-z0-9_]*)?$`)
-	fileStem   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
-	headerName = regexp.MustCompile(`^[A-Za-z0-9_./+-]+$`)
+	memberPath   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.]*$`)
+	cSpelling    = regexp.MustCompile(`^((struct |union |enum )?[A-Za-z_][A-Za-z0-9_]*)?$`)
+	decimalFloat = regexp.MustCompile(`^-?\d+(\.\d+)?(e[+-]\d{1,3})?$`)
+	fileStem     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
+	headerName   = regexp.MustCompile(`^[A-Za-z0-9_./+-]+$`)
 )
 
 // Validate reports the first thing in m that cannot be emitted: a name that is
@@ -166,6 +167,10 @@ func (v *validator) constant(c *Constant) {
 	if v.types(c.Type); v.err != nil || c.Type.Kind == KindArray {
 		return
 	}
+	if c.Type.Kind == KindFloat {
+		v.need(decimalFloat.MatchString(c.Value) && c.Values == nil && c.Enum == "", "not a decimal number:", c.Value)
+		return
+	}
 	for _, cpu := range v.cpus {
 		v.integer(c.On(cpu))
 	}
@@ -178,14 +183,14 @@ func (v *validator) integer(text string) {
 
 func (v *validator) function(f *Function) {
 	v.subject = fmt.Sprintf("%q", f.Name)
-	v.need(ctext.IsIdentifier(f.Name), "bad C name", f.Name)
+	v.need(ctext.IsIdentifier(f.Name) || f.Linkage == LinkageMember && memberPath.MatchString(f.Name), "bad C name", f.Name)
 	if f.GoName != "" {
-		v.declaration(f.Name, f.Name, f.GoName, "")
+		v.declaration(f.Name, "", f.GoName, "")
 		if f.Direct {
-			v.declaration(f.Name, f.Name, f.GoName+"Direct", "")
+			v.declaration(f.Name, "", f.GoName+"Direct", "")
 		}
 	}
-	v.need(f.Linkage == LinkageExported || f.Linkage == LinkageInline || f.Linkage == LinkageMacro, "unknown linkage", string(f.Linkage))
+	v.need(slices.Contains([]Linkage{LinkageExported, LinkageInline, LinkageMacro, LinkageMember}, f.Linkage), "unknown linkage", string(f.Linkage))
 	if x := f.Variadic; x != nil {
 		v.need(ctext.IsIdentifier(x.Symbol) && x.Declared >= 0 && x.Declared <= len(f.Params), "bad signature for the variadic function", x.Symbol)
 	}

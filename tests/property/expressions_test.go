@@ -84,7 +84,7 @@ func (w *writer) macro() {
 	}
 }
 
-// arithmeticMacro declares one whose parameters are left to be int.
+// arithmeticMacro declares one whose parameters are left to be long.
 func (w *writer) arithmeticMacro() {
 	name, functions := w.name("M"), w.functions
 	w.functions = nil

@@ -28,14 +28,15 @@ func TestGeneratedCodeRuns(t *testing.T) {
 	d := scratch.NewModule(t, "odd")
 	require.NoError(t, files.Write(d.Path))
 	d.Copy("c", "testdata/c")
-	d.Run(gcc, "-shared", "-fPIC", "-fwrapv", "-Wl,--version-script=c/versions.map", "-o", "c/libodd.so.1", "c/library.c", "c/linkage.c", "c/access.c")
-	for _, name := range []string{"flow_test.go", "rules_test.go", "linkage_test.go", "access_test.go", "access_amd64_test.go"} {
+	d.Run(gcc, "-shared", "-fPIC", "-fwrapv", "-Wl,--version-script=c/versions.map", "-o", "c/libodd.so.1", "c/library.c", "c/linkage.c", "c/access.c", "c/defaults.c")
+	for _, name := range []string{"flow_test.go", "rules_test.go", "linkage_test.go", "access_test.go", "access_amd64_test.go", "defaults_test.go"} {
 		d.Write(name, scratch.Read(t, "testdata", name))
 	}
 	d.Env = append(d.Env, "LD_LIBRARY_PATH="+filepath.Join(d.Path, "c"))
 	out := d.Run("go", "test", "-v", "-vet=off", "-count=1", ".")
 	assert.Contains(t, out, "--- PASS: TestControlFlow")
 	assert.Contains(t, out, "--- PASS: TestConventions")
+	assert.Contains(t, out, "--- PASS: TestCallsThroughAStruct")
 	if !testing.Short() {
 		d.Run("go", "vet", ".")
 	}

@@ -48,7 +48,10 @@ type binder struct {
 	tags, typedefs map[string]string
 	// inherited maps a function and a key of its rule to the pattern that gave it.
 	inherited map[[2]string]string
-	err       error
+	// inlines holds the functions that bodies call, and fates what those do with their pointers.
+	inlines map[string]*model.Function
+	fates   map[parameter]fate
+	err     error
 }
 
 // Bind completes p, which the parser made. A rule that contradicts the headers
@@ -61,6 +64,12 @@ func Bind(p *model.Package, r *rules.File, used []Used) error {
 		pkg: p, rules: r, used: used, userData: slices.Clone(r.UserData),
 		records: map[string]*model.Record{}, enums: map[string]*model.Enum{}, functions: map[string]*model.Function{},
 		unshared: map[string]bool{}, tags: map[string]string{}, typedefs: map[string]string{}, inherited: map[[2]string]string{},
+		inlines: map[string]*model.Function{}, fates: map[parameter]fate{},
+	}
+	for _, f := range p.Functions {
+		if f.Linkage == model.LinkageInline {
+			b.inlines[f.Name] = f
+		}
 	}
 	var words []string
 	for _, u := range used {

@@ -37,9 +37,10 @@ func (b *binder) bindFunctions() {
 				matched[pattern], ruled = true, ruled || f.Result.Kind == model.KindVoid
 			}
 		}
-		f.Doc, f.Note, f.Direct, f.Version = rule.Doc, rule.Note, rule.Direct, rule.Version
+		f.Doc, f.Note, f.Direct, f.Version = rule.Doc, rule.Note, rule.Direct, cmp.Or(rule.Version, f.Version)
 		f.Man = pages[f.Symbol()]
 		b.assignRoles(f, rule)
+		b.markKept(f)
 		b.assignTypes(f, rule)
 		stated := b.assignConvention(f, rule)
 		b.assignMinLengths(f, rule)
@@ -171,7 +172,9 @@ func (b *binder) assignTypes(f *model.Function, rule rules.Function) {
 				b.fail(functionKey(f, "types", p.Name), fmt.Sprintf("%s is a %s already", p.Name, p.Role))
 			}
 			continue
-		} else if isCharPointer(t) && (wanted == "" && t.Const && t.Len == 0 || wanted == "string" || wanted == "optional-string") {
+		} else if p.Kept && strings.HasSuffix(wanted, "string") {
+			b.fail(functionKey(f, "types", p.Name), "the function keeps the address in "+p.Name+", and a string's copy would not last")
+		} else if isCharPointer(t) && !p.Kept && (wanted == "" && t.Const && t.Len == 0 || wanted == "string" || wanted == "optional-string") {
 			p.Role = cmp.Or(model.Role(wanted), model.RoleString)
 			continue
 		}

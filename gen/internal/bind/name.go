@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"go/token"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/genverbs/verbs/gen/internal/rules"
 	"github.com/genverbs/verbs/gen/model"
 )
 
@@ -80,15 +82,20 @@ func (n namer) global(name string) string {
 func (b *binder) assignNames() {
 	taken := map[string]string{}
 	claim := func(goName, name, position string) string {
-		if other, clash := taken[goName]; clash && b.err == nil {
+		if other, clash := taken[goName]; clash && b.isNamedByRule(goName) && b.err == nil {
 			b.err = fmt.Errorf("%s: %s and %s would both be %s in Go; give one a name in %s", position, name, other, goName, b.rules.At(nil))
+		} else if clash {
+			b.review(fmt.Sprintf("%s: %s and %s would both be %s in Go, so the first gets a _; give one a name", position, name, other, goName))
+		}
+		for taken[goName] != "" {
+			goName += "_"
 		}
 		taken[goName] = name
 		return goName
 	}
 	claimFunction := func(f *model.Function, goName string) {
 		if f.GoName = claim(goName, f.Name, f.Position); f.Direct {
-			claim(goName+"Direct", f.Name, f.Position)
+			claim(f.GoName+"Direct", f.Name, f.Position)
 		}
 	}
 	for _, c := range b.pkg.Constants {
@@ -96,12 +103,14 @@ func (b *binder) assignNames() {
 			c.GoName = claim(capital(c.Name), c.Name, c.Position)
 		}
 	}
-	var unruled []*model.Function
+	var unruled, members []*model.Function
 	for _, f := range b.pkg.Functions {
 		for _, p := range f.Params {
 			p.GoName = b.namer.local(p.Name)
 		}
-		if rule, ruled := b.rules.Functions[f.Name]; b.functions[f.Name] == f && ruled {
+		if rule, ruled := b.rules.Functions[f.Name]; f.Linkage == model.LinkageMember {
+			members = append(members, f)
+		} else if b.functions[f.Name] == f && ruled {
 			claimFunction(f, cmp.Or(rule.Name, b.functionName(f)))
 		} else if b.functions[f.Name] == f {
 			unruled = append(unruled, f)
@@ -140,6 +149,14 @@ func (b *binder) assignNames() {
 		for _, p := range f.Params {
 			p.GoName = b.namer.local(strings.TrimLeft(p.Name, "_"))
 		}
+	}
+	for _, f := range members {
+		member := f.Name[strings.LastIndexByte(f.Name, '.')+1:]
+		goName := capital(b.records[f.Params[0].Type.Elem.Name].GoName) + b.namer.member(member)
+		if _, clash := taken[goName]; clash {
+			goName += "Func"
+		}
+		claimFunction(f, cmp.Or(b.rules.Functions[f.Name].Name, goName))
 	}
 }
 
@@ -193,4 +210,13 @@ func (b *binder) typeName(name, cName string) string {
 		name = strings.TrimSuffix(name, "_t")
 	}
 	return b.namer.global(name)
+}
+
+// isNamedByRule reports whether the rules spell out a Go name, which then cannot give way.
+func (b *binder) isNamedByRule(goName string) bool {
+	r := b.rules
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Functions)), func(f rules.Function) bool { return f.Name == goName }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(r.Types)), func(t rules.Type) bool { return t.Name == goName }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(r.Variables)), func(v rules.Variable) bool { return v.Name == goName }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(r.Callbacks)), func(c rules.Callback) bool { return c.Name == goName })
 }

@@ -2,6 +2,7 @@ package cpp
 
 import (
 	"cmp"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -178,7 +179,38 @@ func (e *evaluator) number(text string) value {
 	return value{n, strings.Contains(lower[len(digits):], "u") || int64(n) < 0}
 }
 
+var characterPart = regexp.MustCompile(`(?s)\\([0-7]{1,3}|x[0-9a-fA-F]+|[^uU])|[^\\]+`)
+
+// MultiCharacter returns the value of a constant such as 'RIFF'. It reports
+// false for any other token.
+func MultiCharacter(text string) (n int32, ok bool) {
+	if len(text) < 4 || text[0] != '\'' || text[len(text)-1] != '\'' {
+		return 0, false
+	}
+	var bytes []byte
+	parts := characterPart.FindAllString(text[1:len(text)-1], -1)
+	for _, part := range parts {
+		escape, escaped := strings.CutPrefix(part, `\`)
+		if c, err := strconv.ParseUint("0"+escape, 0, 8); !escaped {
+			bytes = append(bytes, part...)
+		} else if err == nil {
+			bytes = append(bytes, byte(c))
+		} else if i := strings.Index(`abefnrtv\'"?`, escape); i >= 0 {
+			bytes = append(bytes, "\a\b\x1b\f\n\r\t\v\\'\"?"[i])
+		} else {
+			return 0, false
+		}
+	}
+	for _, c := range bytes {
+		n = n<<8 | int32(c)
+	}
+	return n, len(bytes) > 1 && len(strings.Join(parts, "")) == len(text)-2
+}
+
 func (e *evaluator) character(text string) value {
+	if n, ok := MultiCharacter(text); ok {
+		return value{bits: uint64(n)}
+	}
 	prefix, body, _ := strings.Cut(strings.TrimSuffix(text, "'"), "'")
 	c, _, tail, err := strconv.UnquoteChar(body, '\'')
 	if octal, bad := strconv.ParseUint(strings.TrimPrefix(body, `\`), 8, 8); bad == nil && body[0] == '\\' {

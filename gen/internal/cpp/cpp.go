@@ -30,7 +30,8 @@ type Preprocessor struct {
 	includes, sourceTokens int
 
 	// at is the line of the directive, or of the outermost macro, at hand.
-	at int32
+	at        int32
+	outermost *Macro
 	// active holds the macros that are being expanded, outermost first.
 	active  []*Macro
 	nesting int
@@ -126,7 +127,9 @@ func (p *Preprocessor) spend(tokens ...token) {
 }
 
 // begin notes a line of a file as the place of what follows.
-func (p *Preprocessor) begin(line int32) { p.at, p.allowance = line, p.work+maxExpansion }
+func (p *Preprocessor) begin(line int32) {
+	p.at, p.outermost, p.allowance = line, nil, p.work+maxExpansion
+}
 
 // nest counts a level of recursion, until the function that it returns is called.
 func (p *Preprocessor) nest(what string) (leave func()) {

@@ -141,7 +141,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		"#include <pipe.h>":                   "x.h:1: include file not found",
 		"\nenum __attribute__(() e { A };":    "x.h:2: a ( that never closes",
 		"#assert a(b)":                        "x.h:1: the directive #assert is not known",
-		"__DATE__":                            "x.h:1: __DATE__ depends on where or when",
+		"#if __DATE__\n#endif":                "x.h:1: __DATE__ depends on where or when",
 		"__has_builtin(__builtin_ia32_pause)": "x.h:1: __has_builtin(__builtin_ia32_pause) asks about an instruction set",
 	} {
 		assert.ErrorContains(t, preprocess(map[string]string{"x.h": text}), want)

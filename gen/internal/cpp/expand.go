@@ -1,5 +1,7 @@
 package cpp
 
+import "cmp"
+
 // expander replaces macros in a list of tokens, or in the files. As in gcc, a
 // macro is disabled for as long as its replacement is being read, so that each
 // token costs the same however deep it lies.
@@ -53,7 +55,11 @@ func (e *expander) next() token {
 		if inFile && t.kind != end {
 			e.begin(t.line)
 		}
-		t.line, t.space, t.expanded = e.at, t.space || e.space, t.expanded || e.gap || !inFile
+		// A token in an argument keeps its own line until it is written, for __LINE__.
+		at, line := e.at, t.line
+		if t.space, t.expanded = t.space || e.space, t.expanded || e.gap || !inFile; e.fromFiles {
+			t.line = at
+		}
 		e.gap, e.space = false, false
 		if t.kind != identifier || t.painted {
 			return t
@@ -63,19 +69,20 @@ func (e *expander) next() token {
 		}
 		m := e.macros[t.text]
 		if m != nil && m.operator {
-			if result := e.operator(t); result.kind != end {
+			if result := e.operator(t.text, line); result.kind != end {
 				result.line, result.space, result.expanded = t.line, t.space, true
 				return result
 			}
-		} else if m == nil || !e.replace(m) {
+		} else if m == nil || !e.replace(m, line) {
 			return t
 		}
-		e.at, e.gap, e.space = t.line, true, t.space
+		e.at, e.gap, e.space = at, true, t.space
 	}
 }
 
 // replace makes m's replacement what is read next, unless its arguments are missing.
-func (e *expander) replace(m *Macro) bool {
+func (e *expander) replace(m *Macro, line int32) bool {
+	e.outermost = cmp.Or(e.outermost, m)
 	c := &call{Preprocessor: e.Preprocessor, Macro: m, inCondition: e.inCondition}
 	if m.FunctionLike {
 		t, inFile := e.raw(true)
@@ -86,6 +93,9 @@ func (e *expander) replace(m *Macro) bool {
 		c.args, c.expanded = e.arguments(m), map[int][]token{}
 	}
 	tokens := withoutPlacemarkers(c.substitute(m.body))
+	for i := range tokens {
+		tokens[i].line = line
+	}
 	if len(tokens) > 0 {
 		tokens[0].space = false
 	}

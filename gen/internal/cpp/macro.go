@@ -200,6 +200,9 @@ func (c *call) retokenize(text string, space bool) token {
 	if len(text) > maxTokenSize {
 		c.fail("%s makes a token longer than the limit of %d KiB", c.Name, maxTokenSize>>10)
 	}
+	if strings.Contains(text, Varying) { // nor is what it is pasted or quoted into known
+		return token{kind: identifier, text: Varying + c.Name, space: space}
+	}
 	t, length := firstToken(text, false)
 	if length != len(text) {
 		c.fail("%s makes %.40q, which is not one token", c.Name, text)

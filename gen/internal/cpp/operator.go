@@ -40,9 +40,9 @@ func (e *expander) operand(name string) []token {
 	return e.arguments(&Macro{Name: name, Params: []string{"operand"}})[0]
 }
 
-func (e *expander) operator(t token) token {
+func (e *expander) operator(name string, line int32) token {
 	defer e.nest("macro calls")()
-	switch name := t.text; name {
+	switch name {
 	case "_Pragma":
 		operand := e.expandAll(e.operand(name), false)
 		if len(operand) != 1 || operand[0].kind != stringLiteral {
@@ -63,7 +63,7 @@ func (e *expander) operator(t token) token {
 	case "__has_attribute", "__has_c_attribute", "__has_cpp_attribute":
 		return e.hasAttribute(name, e.expandAll(e.operand(name), false))
 	default:
-		return e.place(name)
+		return e.place(name, line)
 	}
 }
 
@@ -80,14 +80,19 @@ func (e *expander) hasAttribute(operator string, operand []token) token {
 	return token{kind: number, text: cmp.Or(gcc.Attribute(e.cpu, operator, operand[0].text), "0")}
 }
 
+// Varying, before the name of a macro such as __DATE__, stands for its value in the output.
+const Varying = "__genverbs_varying"
+
 // place computes the macros that say where they stand.
-func (e *expander) place(name string) token {
+func (e *expander) place(name string, line int32) token {
 	r := e.current()
 	switch {
 	case e.trial || r.renumbered && name != "__COUNTER__":
 	case name == "__COUNTER__":
 		e.counter++
 		return integer(e.counter - 1)
+	case name == "__LINE__" && e.outermost != nil && e.outermost.FunctionLike:
+		return integer(int(line))
 	case name == "__LINE__":
 		return integer(int(e.at))
 	case name == "__INCLUDE_LEVEL__":
@@ -97,6 +102,8 @@ func (e *expander) place(name string) token {
 	case name == "__FILE_NAME__":
 		return token{kind: stringLiteral, text: `"` + path.Base(r.name) + `"`}
 	}
-	e.fail("%s depends on where or when it is compiled", name)
-	return token{}
+	if e.trial || e.inCondition {
+		e.fail("%s depends on where or when it is compiled", name)
+	}
+	return token{kind: identifier, text: Varying + name}
 }

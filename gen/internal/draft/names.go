@@ -89,8 +89,12 @@ func (f *File) Separate(p *model.Package) {
 		all = append(all, declaration{"callbacks", c.Name, c.GoName, "Callback"})
 	}
 	wanted, owners := map[string]bool{}, map[string]string{}
-	for _, d := range all {
-		wanted[d.goName] = true
+	for i, d := range all {
+		// The binder gets past a clash with an underscore.
+		if !strings.EqualFold(d.goName, d.name) {
+			all[i].goName = strings.TrimRight(d.goName, "_")
+		}
+		wanted[all[i].goName] = true
 	}
 	for _, d := range all {
 		other := owners[d.goName]

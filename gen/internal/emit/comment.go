@@ -49,12 +49,14 @@ func cDeclaration(c *model.Constant) string {
 	switch t := c.Type; {
 	case t.Kind == model.KindArray:
 		return fmt.Sprintf("char %s[%d]", c.Name, t.Len)
+	case t.Kind == model.KindFloat:
+		return map[int64]string{4: "float ", 8: "double "}[t.Size] + c.Name
 	case isVoidPointer(t):
 		return "void *" + c.Name
 	case !t.IsInteger():
 		return c.Name + ", a pointer"
 	}
-	name := map[bool]string{false: "int ", true: "long "}[c.Type.Size == 8]
+	name := map[int64]string{1: "char ", 2: "short ", 4: "int ", 8: "long "}[c.Type.Size]
 	if !c.Type.Signed {
 		name = "unsigned " + name
 	}

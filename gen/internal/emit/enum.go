@@ -3,6 +3,7 @@ package emit
 import (
 	"cmp"
 	"math/big"
+	"strings"
 
 	"github.com/dave/jennifer/jen"
 
@@ -57,6 +58,10 @@ func (g *generator) constantBlock(constants []*model.Constant, doc string) []jen
 		}
 		if c.Type.Kind == model.KindArray {
 			spec.Op("=").Lit(c.Value)
+		} else if c.Type.Kind == model.KindFloat && strings.ContainsAny(c.Value, ".e") {
+			spec.Op("= " + c.Value)
+		} else if c.Type.Kind == model.KindFloat {
+			spec.Op("= " + c.Value + ".0")
 		} else if n := g.constantValues(c); e != nil && e.Flags && n.uniform() && n[0].Sign() > 0 {
 			spec.Op("= 0x" + n[0].Text(16))
 		} else if n.uniform() && n[0].BitLen() <= 16 {

@@ -45,6 +45,8 @@ func (b *body) expr(e *model.Expr) value {
 		return b.convert(b.not(b.expr(e.Args[0])), e.Type)
 	case model.OpByteSwap:
 		return b.byteSwap(e.Type, b.expr(e.Args[0]))
+	case model.OpLeadingZeros, model.OpTrailingZeros, model.OpCountOnes:
+		return b.countBits(e, b.expr(e.Args[0]))
 	case "&&", "||":
 		return b.convert(b.logical(e), e.Type)
 	case model.OpChoose:
@@ -201,7 +203,7 @@ var portableErrnos = map[string]string{
 
 func (g *generator) namedConstant(e *model.Expr) value {
 	v := g.constant(g.folded(e), e.Type)
-	if c := g.constants[e.Name]; c != nil && c.Type.Kind != model.KindArray && g.constantValues(c).equal(v.n) {
+	if c := g.constants[e.Name]; c != nil && isScalar(c.Type) && g.constantValues(c).equal(v.n) {
 		if v.code, v.precedence = qualified(c.Package, c.GoName), 0; c.Enum != "" {
 			v.typ = enumType(g.enums[c.Enum])
 		}

@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/dave/jennifer/jen"
@@ -69,7 +70,9 @@ func (g *generator) symbolCall(f *model.Function) []*model.Stmt {
 
 func functionComment(f *model.Function, t traits, fails bool) []string {
 	slots := ""
-	if len(f.Slots) > 0 {
+	if f.Linkage == model.LinkageMember {
+		slots = "A nil function pointer is an unsupported error."
+	} else if len(f.Slots) > 0 {
 		slots = "It calls the provider's " + strings.Join(f.Slots, " or ") + "."
 	}
 	if t.slot && !fails {
@@ -79,7 +82,13 @@ func functionComment(f *model.Function, t traits, fails bool) []string {
 	if f.Man != "" {
 		manual = "See " + f.Man + "(3)."
 	}
-	return []string{summary(f.GoName, f.Doc, f.Symbol()), f.Note, errorSentence(f, fails) + " " + slots + " " + manual}
+	kept := ""
+	for _, p := range f.Params {
+		if p.Kept {
+			kept += " It keeps the address in " + cmp.Or(p.GoName, p.Name) + ": keep that memory alive until C is done with it."
+		}
+	}
+	return []string{summary(f.GoName, f.Doc, f.Symbol()), f.Note, kept, errorSentence(f, fails) + " " + slots + " " + manual}
 }
 
 func directComment(f *model.Function) []string {

@@ -1,9 +1,12 @@
 package emit
 
 import (
+	"fmt"
 	"go/token"
 	"math/big"
 	"slices"
+
+	"github.com/dave/jennifer/jen"
 
 	"github.com/genverbs/verbs/gen/internal/fold"
 	"github.com/genverbs/verbs/gen/model"
@@ -168,6 +171,17 @@ func (g *generator) byteSwap(t *model.Type, v value) value {
 	plain := integerType(t.Size, false)
 	swap := map[int64]string{2: "bits.ReverseBytes16($)", 4: "bits.ReverseBytes32($)", 8: "bits.ReverseBytes64($)"}[t.Size]
 	return value{code: code(swap, g.as(v, plain).code), typ: plain, c: t}
+}
+
+var bitCounts = map[model.Op]string{model.OpLeadingZeros: "LeadingZeros", model.OpTrailingZeros: "TrailingZeros", model.OpCountOnes: "OnesCount"}
+
+func (g *generator) countBits(e *model.Expr, v value) value {
+	if n := g.exact(e.Op, e.Type, v); n != nil {
+		return g.constant(n, e.Type)
+	}
+	t := integerType(e.Args[0].Type.Size, false)
+	count := jen.Qual("math/bits", fmt.Sprint(bitCounts[e.Op], 8*t.Size))
+	return value{code: code("int32($($))", count, g.as(v, t).code), typ: int32Type, c: e.Type}
 }
 
 // advance moves the pointer p by a number of bytes, giving the C type t.

@@ -32,7 +32,7 @@ type out struct {
 // code that turns them into C's parameters.
 func (b *body) signature(direct bool, t traits) *signature {
 	f := b.fn
-	s := &signature{names: map[string]string{}, fails: t.symbol || convention(f) != model.ConventionNone}
+	s := &signature{names: map[string]string{}, fails: t.symbol || f.Linkage == model.LinkageMember || convention(f) != model.ConventionNone}
 	if direct {
 		b.stack = jen.Id(b.newName("s"))
 		s.params = append(s.params, code("$ *ffi.Stack", b.stack))

@@ -19,7 +19,7 @@ type shortcut struct {
 // one of the shapes that package ffi can call with no Go code in between.
 func (g *generator) shortcutOf(f *model.Function) (s shortcut, ok bool) {
 	call := forwardingCall(f)
-	if call == nil {
+	if call == nil || f.Linkage == model.LinkageMember {
 		return s, false
 	}
 	holder, offset := g.locate(call.Args[0])

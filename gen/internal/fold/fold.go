@@ -5,6 +5,7 @@ package fold
 import (
 	"cmp"
 	"math/big"
+	"math/bits"
 
 	"github.com/genverbs/verbs/gen/model"
 )
@@ -48,11 +49,11 @@ func (g Target) Wrap(n *big.Int, t *model.Type) *big.Int {
 	if t.Kind == model.KindBool {
 		return truth(n.Sign() != 0)
 	}
-	bits := uint(8 * g.Size(t))
-	modulus := new(big.Int).Lsh(big.NewInt(1), bits)
+	width := uint(8 * g.Size(t))
+	modulus := new(big.Int).Lsh(big.NewInt(1), width)
 	wrapped := new(big.Int).Mod(n, modulus)
 	signed := t.Signed || t.Kind == model.KindChar && g.CPU == "amd64"
-	if signed && wrapped.Bit(int(bits)-1) == 1 {
+	if signed && wrapped.Bit(int(width)-1) == 1 {
 		wrapped.Sub(wrapped, modulus)
 	}
 	return wrapped
@@ -83,7 +84,8 @@ func (g Target) Exact(e *model.Expr) *big.Int {
 		return big.NewInt(g.Align(e.Of))
 	case model.OpOffsetof:
 		return big.NewInt(g.Records[e.Of.Name].Field(e.Name).BitOffset[g.CPU] / 8)
-	case model.OpConvert, model.OpNegate, model.OpComplement, model.OpNot, model.OpByteSwap:
+	case model.OpConvert, model.OpNegate, model.OpComplement, model.OpNot, model.OpByteSwap,
+		model.OpLeadingZeros, model.OpTrailingZeros, model.OpCountOnes:
 		if a := g.Value(e.Args[0]); a != nil {
 			return unary(e, a)
 		}
@@ -122,6 +124,12 @@ func unary(e *model.Expr, a *big.Int) *big.Int {
 			swapped = swapped<<8 | a.Uint64()>>(8*i)&0xff
 		}
 		return a.SetUint64(swapped)
+	case model.OpLeadingZeros:
+		return big.NewInt(8*e.Args[0].Type.Size - int64(a.BitLen()))
+	case model.OpTrailingZeros:
+		return big.NewInt(min(8*e.Args[0].Type.Size, int64(bits.TrailingZeros64(a.Uint64()))))
+	case model.OpCountOnes:
+		return big.NewInt(int64(bits.OnesCount64(a.Uint64())))
 	default:
 		return a
 	}

@@ -37,7 +37,7 @@ func (u *unit) addAttributes(a *attributes, list *cc.AttributeSpecifierList) {
 				a.aligned = max(a.aligned, biggestAlignment)
 			case name == "aligned":
 				a.aligned = max(a.aligned, u.alignment(v.ArgumentExpressionList.AssignmentExpression))
-			case name == "ms_struct" || name == "scalar_storage_order" || name == "mode" || name == "vector_size" || name == "copy":
+			case name == "ms_struct" || name == "scalar_storage_order" || name == "vector_size" || name == "copy":
 				refuse(v, "the attribute %s, which changes a type's representation", name)
 			}
 		}
@@ -151,17 +151,6 @@ func (u *unit) atomicAlignment(t *model.Type, align int64) int64 {
 		return max(align, size)
 	}
 	return align
-}
-
-// checkConvention refuses a function that is not called in the platform's usual way.
-func checkConvention(f *cc.FunctionType, at cc.Node) {
-	for _, t := range []cc.Type{f, f.Result()} { // the front end hangs attributes on either
-		for _, name := range []string{"ms_abi", "interrupt", "weakref"} {
-			if a := t.Attributes(); a != nil && (a.IsAttrSet(name) || a.IsAttrSet("__"+name+"__")) {
-				refuse(at, "the attribute %s, which changes how a function is called", name)
-			}
-		}
-	}
 }
 
 // hasPointer reports whether d declares a pointer or an array of them, whose

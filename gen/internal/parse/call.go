@@ -2,6 +2,7 @@ package parse
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"modernc.org/cc/v4"
@@ -42,8 +43,15 @@ func (b *body) call(n *cc.PostfixExpression) *model.Expr {
 		e.Args = append([]*model.Expr{slot}, e.Args...)
 		return e
 	}
+	return b.callOf(callee, args, n)
+}
 
+// callOf converts a call of a named function.
+func (b *body) callOf(callee *cc.Declarator, args []*model.Expr, n cc.Node) *model.Expr {
 	name := callee.Name()
+	if lost := b.lostNames[name]; lost != nil {
+		refuse(n, "a call of %s, which is not bound: %s", name, lost.reason)
+	}
 	if name == "__builtin_constant_p" && len(args) == 1 {
 		// What an optimising gcc finds for a Go caller, whose arguments vary.
 		if b.target.Value(args[0]) != nil {
@@ -68,7 +76,7 @@ func (b *body) call(n *cc.PostfixExpression) *model.Expr {
 	if e := b.builtin(name, t, args); e != nil {
 		return e
 	}
-	if b.relabelled[name] {
+	if b.isRelabelled(name) || b.linkage.versions[name] != "" {
 		refuse(n, "a call of %s, which has an assembler name", name)
 	}
 	e := callOfC(model.OpCallSymbol, t, args, n)
@@ -116,6 +124,9 @@ func (b *body) arguments(f *model.Type, args []*model.Expr, at cc.Node) []*model
 
 // builtin returns the operation for a function that needs no call into C.
 func (b *body) builtin(name string, f *model.Type, args []*model.Expr) *model.Expr {
+	if count, ok := strings.CutPrefix(name, "__builtin_"); ok && slices.Contains(bitCounts, strings.TrimRight(count, "l")) {
+		return b.countBits(strings.TrimRight(count, "l"), args[0])
+	}
 	switch name {
 	case "__builtin_bswap16", "__builtin_bswap32", "__builtin_bswap64":
 		return operation(model.OpByteSwap, f.Elem, args...)
@@ -131,4 +142,33 @@ func (b *body) builtin(name string, f *model.Type, args []*model.Expr) *model.Ex
 		}
 	}
 	return nil
+}
+
+var bitCounts = []string{"clz", "ctz", "popcount", "parity", "ffs", "clrsb"}
+
+// countBits converts one of gcc's bitCounts of x.
+func (b *body) countBits(name string, x *model.Expr) *model.Expr {
+	var before []*model.Stmt
+	if hasEffects(x) || b.target.Value(x) == nil && x.Op != model.OpVar && (name == "ffs" || name == "clrsb") {
+		x = b.save(&before, "counted", x)
+	}
+	t, one := integer(x.Type.Size, false), constOf(1, intType)
+	count := func(op model.Op, of *model.Expr) *model.Expr { return operation(op, intType, convert(of, t)) }
+	var e *model.Expr
+	switch name {
+	case "clz":
+		e = count(model.OpLeadingZeros, x)
+	case "ctz":
+		e = count(model.OpTrailingZeros, x)
+	case "popcount":
+		e = count(model.OpCountOnes, x)
+	case "parity":
+		e = operation("&", intType, count(model.OpCountOnes, x), one)
+	case "ffs":
+		e = operation(model.OpChoose, intType, x, operation("+", intType, count(model.OpTrailingZeros, x), one), constOf(0, intType))
+	default:
+		sign := operation(">>", x.Type, x, constOf(8*t.Size-1, intType))
+		e = operation("-", intType, count(model.OpLeadingZeros, operation("^", x.Type, x, sign)), one)
+	}
+	return sequence(before, e)
 }

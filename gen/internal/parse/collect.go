@@ -27,6 +27,7 @@ func (u *unit) collect() {
 	}
 	u.collectEnums(enums)
 	u.noteTypedefs()
+	u.memberCalls()
 }
 
 // noteTypedefs gives each type that has a tag the first name that the bound headers

@@ -30,34 +30,80 @@ func (b *body) assertion(n *cc.StaticAssertDeclaration) {
 	}
 	condition = condition.(*cc.LogicalOrExpression).LogicalAndExpression // see the prelude
 	if attempt(func() { value = b.target.Value(b.value(condition)) }) == nil && value != nil && value.Sign() == 0 {
+		refuseIfFault(n)
 		refuse(n, "a static assertion fails: %s", n.Token4.SrcStr())
+	}
+}
+
+// refuseIfFault refuses the assertion that stands in for a body that cannot be read.
+func refuseIfFault(n *cc.StaticAssertDeclaration) {
+	if _, reason, ours := strings.Cut(n.Token4.SrcStr(), faultMark); ours {
+		refuse(n, "%s", strings.TrimSuffix(reason, `"`))
 	}
 }
 
 // macroConstant evaluates the macro that a probe expands.
 func (u *unit) macroConstant(m *ownMacro, probe *cc.FunctionDefinition) {
 	c := &model.Constant{Name: m.Name, Position: m.position()}
-	var e *model.Expr
-	if r := attempt(func() { e = u.newBody().value(probeExpression(probe)) }); r != nil {
+	if r := attempt(func() { u.evaluate(c, probeExpression(probe), nil) }); r != nil {
 		refuse(probe, "%s: %s", notConstant, r.reason)
 	}
-	if value := u.target.Value(e); value != nil {
-		c.Type, c.Value = e.Type, value.String()
-		if e.Type.IsInteger() {
-			c.Type = promoted(e.Type)
-		}
-	} else if e.Op == model.OpString {
-		c.Type, c.Value = &model.Type{Kind: model.KindArray, Elem: charType, Len: int64(len(e.Value)) + 1}, e.Value
-	} else {
-		refuse(probe, notConstant)
-	}
 	u.out.Constants = append(u.out.Constants, c)
+}
+
+// evaluate gives c the value of n, as the type t if that is set.
+func (u *unit) evaluate(c *model.Constant, n cc.ExpressionNode, t *model.Type) {
+	b := u.newBody()
+	if t != nil && t.Kind == model.KindFloat {
+		b.number(n).as(t.Size).into(c, n)
+		return
+	} else if t == nil && isFloating(n.Type()) {
+		b.number(n).into(c, n)
+		return
+	}
+	e := b.value(n)
+	if e.Op == model.OpString && (t == nil || t.Kind == model.KindArray && t.Elem.Kind == model.KindChar && (t.Len == 0 || t.Len == int64(len(e.Value))+1)) {
+		c.Type, c.Value = &model.Type{Kind: model.KindArray, Elem: charType, Len: int64(len(e.Value)) + 1}, e.Value
+		return
+	}
+	if t != nil {
+		e = b.cast(e, t, n)
+	}
+	value := u.target.Value(e)
+	if value == nil {
+		refuse(n, "its value is not known before it runs")
+	}
+	if c.Type, c.Value = e.Type, value.String(); e.Type.IsInteger() && t == nil {
+		c.Type = promoted(e.Type)
+	}
+}
+
+// staticConstant evaluates a static const variable. A pointer, a struct or an array of numbers stays a variable.
+func (u *unit) staticConstant(d *cc.InitDeclarator) {
+	own := d.Declarator
+	if !own.IsStatic() || !own.IsConst() || d.Initializer == nil || d.Initializer.Case != cc.InitializerExpr {
+		return
+	}
+	c := &model.Constant{Name: own.Name(), Position: position(own)}
+	attempt(func() {
+		t := qualify(u.typ(own.Type(), own, ""), u.qualifiers[own])
+		if t.Volatile || t.Atomic || isPointer(t) {
+			return
+		}
+		if u.evaluate(c, d.Initializer.AssignmentExpression, t); t.Kind == model.KindEnum {
+			c.Enum = t.Name
+		}
+		u.statics[own] = c
+	})
 }
 
 // probeExpression returns the last statement of a probe, after the
 // declaration of __func__ that the front end adds.
 func probeExpression(probe *cc.FunctionDefinition) cc.ExpressionNode {
 	items := blockItems(probe.CompoundStatement)
+	if len(items) == 1 && items[0].Declaration != nil && items[0].Declaration.Case == cc.DeclarationAssert {
+		refuseIfFault(items[0].Declaration.StaticAssertDeclaration)
+	}
 	if len(items) != 1 || items[0].Statement == nil || items[0].Statement.ExpressionStatement == nil ||
 		items[0].Statement.ExpressionStatement.ExpressionList == nil {
 		refuse(probe, "a macro that is not one expression")
@@ -85,7 +131,7 @@ func (u *unit) integerLiteral(n *cc.PrimaryExpression) *model.Expr {
 			continue
 		}
 		if u.fits(value, t) {
-			return &model.Expr{Op: model.OpConst, Type: t, Value: value.String(), Name: u.macroAt(n.Position().Offset)}
+			return &model.Expr{Op: model.OpConst, Type: t, Value: value.String(), Name: u.macroAt(u.original(n.Position().Offset))}
 		}
 	}
 	refuse(n, "the number %s, which no 64-bit type holds", text)

@@ -40,10 +40,13 @@ func (u *unit) typ(t cc.Type, at cc.Node, path string) *model.Type {
 	}
 	u.typeDepth++
 	defer func() { u.typeDepth-- }()
+	if d := t.Typedef(); d != nil && u.lostNames[d.Name()] != nil {
+		refuse(at, "needs %s, which is not bound: %s", d.Name(), u.lostNames[d.Name()].reason)
+	}
 	if t.VectorSize() > 0 {
 		refuse(at, "a vector type")
 	}
-	if a := t.Attributes(); a != nil && (a.IsAttrSet("mode") || a.IsAttrSet("__mode__") || a.IsAttrSet("scalar_storage_order")) {
+	if a := t.Attributes(); a != nil && a.IsAttrSet("scalar_storage_order") {
 		refuse(at, "an attribute that changes the type's representation")
 	}
 	switch x := t.(type) {
@@ -90,10 +93,18 @@ func isBigEndian(typedef *cc.Declarator) bool {
 }
 
 func (u *unit) funcType(f *cc.FunctionType, at cc.Node) *model.Type {
-	checkConvention(f, at)
 	t := &model.Type{Kind: model.KindFunc, Elem: u.typ(f.Result(), at, ""), Variadic: f.IsVariadic()}
 	for _, p := range parameters(f) {
-		t.Params = append(t.Params, u.typ(p.Type().Decay(), at, ""))
+		t.Params = append(t.Params, u.parameterType(p, at))
+	}
+	return t
+}
+
+// parameterType makes a void * of a va_list, which every CPU passes as one pointer.
+func (u *unit) parameterType(p *cc.Parameter, at cc.Node) *model.Type {
+	t := u.typ(p.Type().Decay(), at, "")
+	if t.Kind == model.KindRecord && t.Name == "__builtin_va_list" {
+		return voidPointer
 	}
 	return t
 }

@@ -21,6 +21,9 @@ type enum struct {
 	refused     *refusal
 }
 
+// modes holds the size of each integer mode, as [unit.attributesAfter] names it.
+var modes = map[string]int64{"(QI": 1, "(byte": 1, "(HI": 2, "(SI": 4, "(DI": 8, "(word": 8, "(pointer": 8}
+
 func (e *enum) label() string { return cmp.Or(e.Name, e.first) }
 
 // defineEnum evaluates the enum that s defines.
@@ -45,8 +48,14 @@ func (u *unit) defineEnum(s *cc.EnumSpecifier, typedef string) {
 	e.refused = attempt(func() {
 		attributes := slices.Concat(u.attributesAfter(s.Token), u.attributesAfter(s.Token5))
 		u.enumerate(e, t, slices.Contains(attributes, "packed"))
-		if s.EnumTypeSpecifier != nil || slices.Contains(attributes, "mode") || slices.Contains(attributes, "aligned") {
-			refuse(s, "an enum with an underlying type, or the attribute mode or aligned")
+		if s.EnumTypeSpecifier != nil || slices.Contains(attributes, "aligned") {
+			refuse(s, "an enum with an underlying type, or the attribute aligned")
+		}
+		if i := slices.Index(attributes, "mode"); i >= 0 {
+			if e.Size = modes[attributes[min(i+1, len(attributes)-1)]]; e.Size == 0 {
+				refuse(s, "an enum of this mode")
+			}
+			e.GoSize = e.Size
 		}
 	})
 }
@@ -115,7 +124,7 @@ func attributeWords(text string, start int, yield func(offset int, word string, 
 
 // attributesAfter names the attributes that directly follow an enum's keyword or
 // its closing brace, and so are the enum's. The front end would give the second
-// kind to what is being declared.
+// kind to what is being declared. A name among an attribute's arguments gets a "(".
 func (u *unit) attributesAfter(t cc.Token) (names []string) {
 	attributeWords(u.text, t.Position().Offset+len(t.SrcStr()), func(offset int, word string, depth int) {
 		switch depth {
@@ -123,6 +132,10 @@ func (u *unit) attributesAfter(t cc.Token) (names []string) {
 			u.enumAttributes[offset] = true
 		case 2:
 			names = append(names, strings.Trim(word, "_"))
+		case 3:
+			if isName(word) {
+				names = append(names, "("+strings.Trim(word, "_"))
+			}
 		}
 	})
 	return names

@@ -131,6 +131,12 @@ func (b *body) identifier(n *cc.PrimaryExpression) *model.Expr {
 		if v := b.params[name]; v != nil && x.IsParam() {
 			return v
 		}
+		if c := b.statics[x]; c != nil && isScalar(c.Type) {
+			return &model.Expr{Op: model.OpConst, Type: c.Type, Name: c.Name, Value: c.Value}
+		}
+		if name == "__func__" && b.name != "" {
+			return &model.Expr{Op: model.OpString, Type: pointerTo(charType), Value: b.name}
+		}
 		if name == "errno" {
 			return &model.Expr{Op: model.OpErrno, Type: intType}
 		}

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,7 +26,7 @@ func forwarder(ast *cc.AST, m *cpp.Macro) string {
 	var params, names []string
 	for _, name := range m.Params {
 		i := slices.IndexFunc(args, func(arg string) bool { return arg == name || arg == "("+name+")" })
-		if i < 0 || i >= len(declared) {
+		if i < 0 || i >= len(declared) || cc.IsIntegerType(declared[i].Type()) && isUsedOtherwise(name, args, declared, i) {
 			return ""
 		}
 		spelling := parameterSource(target, i)
@@ -35,6 +36,19 @@ func forwarder(ast *cc.AST, m *cpp.Macro) string {
 		params, names = append(params, spelling), append(names, declared[i].Name())
 	}
 	return functionProbe(forwarderProbe, m.Name, params, names)
+}
+
+// isUsedOtherwise reports whether an argument besides the i-th needs the value
+// of a parameter, which the type of the i-th may have cut short.
+func isUsedOtherwise(name string, args []string, declared []*cc.Parameter, i int) bool {
+	mention := regexp.MustCompile(`\b` + regexp.QuoteMeta(name) + `\b`)
+	for j, arg := range args {
+		alike := arg == args[i] && j < len(declared) && declared[j].Type().Kind() == declared[i].Type().Kind()
+		if !alike && !strings.HasPrefix(arg, "__builtin_constant_p(") && mention.MatchString(arg) {
+			return true
+		}
+	}
+	return false
 }
 
 // parameterSource returns the text of f's i-th parameter, or "" if it has no name.

@@ -29,10 +29,9 @@ func (u *unit) signature(d *cc.Declarator, linkage model.Linkage) *model.Functio
 }
 
 func (u *unit) prototype(name string, t *cc.FunctionType, at cc.Node, linkage model.Linkage) *model.Function {
-	checkConvention(t, at)
 	f := &model.Function{Name: name, Position: position(at), Linkage: linkage, Result: u.typ(t.Result(), at, "")}
 	for i, p := range parameters(t) {
-		param := &model.Param{Name: p.Name(), Type: u.typ(p.Type().Decay(), at, "")}
+		param := &model.Param{Name: p.Name(), Type: u.parameterType(p, at)}
 		if param.Name == "" {
 			param.Name = fmt.Sprintf("arg%d", i)
 		}
@@ -77,6 +76,7 @@ func (u *unit) inline(name string, at cc.Node) *model.Function {
 			}
 			f := u.signature(d.Declarator, model.LinkageInline)
 			b := u.enter(f, d)
+			b.name = name
 			f.Body = b.block(d.CompoundStatement)
 			b.checkJumps(f.Body, nil, d)
 			f.Slots = u.slots(f.Body)
@@ -98,6 +98,19 @@ func (u *unit) forwardingMacro(m *ownMacro, probe *cc.FunctionDefinition) *model
 	return u.enter(f, probe).macroBody(f, m, probe)
 }
 
+// aliasMacro converts a macro that is another name for a function.
+func (u *unit) aliasMacro(m *ownMacro, probe *cc.FunctionDefinition) *model.Function {
+	n := probeExpression(probe)
+	target := calledFunction(n)
+	if target == nil || isOpenEnded(target.Type().(*cc.FunctionType)) {
+		refuse(probe, "another name for %s, whose parameters are not all declared", m.words[0])
+	}
+	f, b := u.signature(target, model.LinkageMacro), u.newBody()
+	f.Name, f.Position, f.Body = m.Name, m.position(), returning(b.callOf(target, b.parameters(f), n))
+	f.Slots = u.slots(f.Body)
+	return f
+}
+
 // expressionMacro converts the probe of any other function-like macro.
 func (u *unit) expressionMacro(m *ownMacro, probe *cc.FunctionDefinition) *model.Function {
 	f := u.signature(probe.Declarator, model.LinkageMacro)
@@ -117,16 +130,26 @@ func (u *unit) expressionMacro(m *ownMacro, probe *cc.FunctionDefinition) *model
 	if _, typed := u.in.MacroParams[m.Name]; typed {
 		return f
 	}
-	// The parameters are int for want of a rule, which suits nothing but arithmetic.
+	// For want of a rule the parameters are long, which cuts no argument short,
+	// and suits nothing but arithmetic.
 	uses, arithmetic := 0, f.Result.IsInteger() && !hasEffects(f.Body[0].Expr)
+	signed := map[string]int{}
 	model.Walk(f.Body, nil, func(e *model.Expr) {
 		if e.Op == model.OpVar {
-			uses++
+			uses, signed[e.Name] = uses+1, signed[e.Name]+1
+		} else if e.Op == model.OpConvert && e.Args[0].Op == model.OpVar && e.Type.String() == sizeType.String() {
+			signed[e.Args[0].Name]--
 		}
 		arithmetic = arithmetic && (e.Type.IsInteger() || u.target.Value(e) != nil)
 	})
 	if !arithmetic || uses != m.uses {
 		refuse(probe, `a function-like macro that is not integer arithmetic; give its rule the types, as in params = ["void *p"]`)
+	}
+	// One that is only ever used as unsigned is so, to take the upper half of that range.
+	for _, p := range f.Params {
+		if n, used := signed[p.Name]; used && n == 0 {
+			p.Type, params[fmt.Sprint(placeholder, slices.Index(m.names, p.Name))].Type = sizeType, sizeType
+		}
 	}
 	return f
 }
@@ -134,10 +157,7 @@ func (u *unit) expressionMacro(m *ownMacro, probe *cc.FunctionDefinition) *model
 func (b *body) macroBody(f *model.Function, m *ownMacro, probe *cc.FunctionDefinition) *model.Function {
 	e := b.value(probeExpression(probe))
 	f.Name, f.Position = m.Name, m.position()
-	f.Result, f.Body = e.Type, []*model.Stmt{{Kind: model.StmtReturn, Expr: e}}
-	if e.Type.Kind == model.KindVoid {
-		f.Body[0].Kind = model.StmtExpr
-	}
+	f.Result, f.Body = e.Type, returning(e)
 	model.Walk(f.Body, nil, func(e *model.Expr) {
 		if e.Op != model.OpAssign && e.Op != model.OpAddress {
 			return
@@ -169,6 +189,8 @@ func (u *unit) slots(body []*model.Stmt) (slots []string) {
 // body converts the statements and expressions of one function.
 type body struct {
 	*unit
+	// name is that of the inline function, for __func__.
+	name      string
 	result    *model.Type
 	variables map[*cc.Declarator]*model.Expr
 	params    map[string]*model.Expr

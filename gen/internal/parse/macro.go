@@ -10,6 +10,7 @@ import (
 	"modernc.org/cc/v4"
 
 	"github.com/genverbs/verbs/gen/internal/cpp"
+	"github.com/genverbs/verbs/gen/internal/ctext"
 	"github.com/genverbs/verbs/gen/model"
 )
 
@@ -27,7 +28,7 @@ const (
 	// placeholder, with a number, stands for an argument.
 	placeholder = "__genverbs_arg"
 
-	notConstant = "a macro that is not an integer or string constant"
+	notConstant = "a macro that is not a constant number or string"
 )
 
 // macroSurvey is what is known of one CPU's macros.
@@ -54,6 +55,10 @@ type ownMacro struct {
 	uses         int
 	// probed says that it has a probe.
 	probed bool
+	// alias says that it is another name for a function.
+	alias bool
+	// words is what it expands to.
+	words []string
 	// annotation says that it expands to no more than attributes and the like.
 	annotation bool
 }
@@ -81,27 +86,35 @@ func (s *macroSurvey) renamed(tag string) string {
 // hides reports whether a function of this name is out of C code's reach.
 func (s *macroSurvey) hides(name string) bool {
 	m := s.own[name]
-	return m != nil && m.FunctionLike && m.probed
+	return m != nil && (m.FunctionLike || m.alias) && m.probed
 }
 
-// trials returns a macro for each of the bound ones, which has a value if that is an expression.
-func (s *macroSurvey) trials() string {
+// trials returns a macro for each of the bound ones, which has a value if that is an
+// expression, and the words that those use.
+func (s *macroSurvey) trials() (trials string, roots []string) {
 	var text strings.Builder
+	text.WriteString("\n")
 	for _, each := range s.all {
 		m := s.own[each.Name]
 		if m == nil {
 			continue
 		}
 		words, err := s.expand(m)
+		for i, word := range words {
+			words[i] = plainWord(word)
+		}
+		m.words, roots = words, append(append(roots, words...), m.Body()...)
 		if fault, ok := errors.AsType[*cpp.Error](err); ok {
 			m.problem = "a macro that cannot be expanded: " + fault.Problem
 		} else if err != nil {
 			m.problem = err.Error()
+		} else if !ctext.IsIdentifier(m.Name) {
+			m.problem = "a name that is not plain ASCII"
 		} else if m.annotation = isAnnotation(words); !m.annotation && isBalanced(words) {
 			fmt.Fprintf(&text, "#define %s%s sizeof((%s), 0)\n", trialMacro, m.Name, strings.Join(words, " "))
 		}
 	}
-	return text.String()
+	return text.String(), roots
 }
 
 // expand gives a function-like macro a value of its type for each parameter.
@@ -117,7 +130,7 @@ func (s *macroSurvey) expand(m *ownMacro) ([]string, error) {
 	}
 	var placeholders, values []string
 	for i, name := range m.Params {
-		typ := "int"
+		typ := "long"
 		if typed {
 			start := strings.LastIndexAny(declared[i], " *") + 1
 			typ, name = declared[i][:start], declared[i][start:]
@@ -144,9 +157,9 @@ func isAnnotation(words []string) bool {
 	depth := 0
 	for i, word := range words {
 		switch bare := strings.Trim(word, "_"); {
-		case word == "(" && (depth > 0 || i > 0 && strings.Trim(words[i-1], "_") == "attribute"):
+		case word == "[" && (depth > 0 || i+1 < len(words) && words[i+1] == "["), word == "(" && (depth > 0 || i > 0 && strings.Trim(words[i-1], "_") == "attribute"):
 			depth++
-		case depth > 0 && word == ")":
+		case depth > 0 && (word == ")" || word == "]"):
 			depth--
 		case depth == 0 && !slices.Contains([]string{"static", "extern", "inline", "restrict", "const", "Noreturn", "extension"}, bare) &&
 			(bare != "attribute" || bare == word):
@@ -217,11 +230,12 @@ func (s *macroSurvey) probe(ast *cc.AST, m *ownMacro) (probe, reason string) {
 	case !m.FunctionLike && !isExpression:
 		return "", notConstant
 	case !m.FunctionLike:
+		m.alias = len(m.words) == 1 && declaredFunction(ast, m.words[0]) != nil
 		return fmt.Sprintf("static void %s%s(void) { (%[2]s); }", constantProbe, m.Name), ""
 	case !isExpression && typed:
 		return "", "a function-like macro that is no expression with the parameters of its rule"
 	case !isExpression:
-		return "", "a function-like macro that is no expression of int parameters"
+		return "", "a function-like macro that is no expression of integer parameters"
 	}
 	var params, args []string
 	for i, typ := range m.types {

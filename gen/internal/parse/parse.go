@@ -39,6 +39,8 @@ type Input struct {
 	MacroParams map[string][]string
 	// Callbacks names function types to bind besides the headers' typedefs.
 	Callbacks []string
+	// CallsThrough, if set, reports whether the function pointer "record.member" gets a function that calls it.
+	CallsThrough func(name string) bool
 }
 
 func (in Input) targets() targets { return (&model.Package{CPUs: in.CPUs}).Targets() }
@@ -59,10 +61,12 @@ func Load(in Input) (*model.Package, error) {
 		return nil, err
 	}
 	// A first parse tells which macros are expressions, and the second has their syntax.
-	err = eachTranslation(views, true, func(v *view) (string, error) {
+	err = eachTranslation(in, views, func(v *view) (request, error) {
 		v.macros = newMacroSurvey(in, v.pp)
-		return withoutBodies(v.pp.Output()) + v.macros.trials(), nil
+		trials, roots := v.macros.trials()
+		return request{text: v.pp.Output(), trials: trials, roots: roots}, nil
 	}, func(v *view, t translation) error {
+		v.faults = t.faults
 		v.macros.survey(t.ast)
 		v.macros.probes += signatureProbes(in.Signatures, t.ast)
 		return nil
@@ -71,9 +75,9 @@ func Load(in Input) (*model.Package, error) {
 		return nil, err
 	}
 	results := make([]*extraction, len(views))
-	err = eachTranslation(views, false, func(v *view) (string, error) {
+	err = eachTranslation(in, views, func(v *view) (request, error) {
 		err := v.pp.Read(probeFile, v.macros.probes)
-		return v.pp.Output(), err
+		return request{text: v.pp.Output(), faults: v.faults}, err
 	}, func(v *view, t translation) (err error) {
 		results[slices.Index(views, v)], err = newUnit(in, v).extract(t)
 		return err
@@ -86,26 +90,28 @@ func Load(in Input) (*model.Package, error) {
 
 // eachTranslation calls use with the syntax of each view's text. CPUs that have
 // the same text, as most do, share one parse.
-func eachTranslation(views []*view, evalMacros bool, textOf func(*view) (string, error), use func(*view, translation) error) error {
-	var texts []string
-	sharing := map[string][]*view{}
+func eachTranslation(in Input, views []*view, ask func(*view) (request, error), use func(*view, translation) error) error {
+	var requests []request
+	var sharing [][]*view
 	for _, v := range views {
-		text, err := textOf(v)
+		r, err := ask(v)
 		if err != nil {
 			return onCPU(v.cpu, views[0].cpu, err)
 		}
-		if sharing[text] = append(sharing[text], v); len(sharing[text]) == 1 {
-			texts = append(texts, text)
+		if i := slices.IndexFunc(requests, func(other request) bool { return other.text == r.text && other.trials == r.trials }); i >= 0 {
+			sharing[i] = append(sharing[i], v)
+		} else {
+			requests, sharing = append(requests, r), append(sharing, []*view{v})
 		}
 	}
-	errs := make([]error, len(texts))
+	errs := make([]error, len(requests))
 	var group errgroup.Group
 	group.SetLimit(2) // each syntax tree is large
-	for i, text := range texts {
+	for i, r := range requests {
 		group.Go(func() error {
 			defer bug.Recover(&errs[i])
-			t, err := translate(sharing[text][0].cpu, text, evalMacros)
-			for _, v := range sharing[text] {
+			t, err := translate(sharing[i][0].cpu, in.Headers, r)
+			for _, v := range sharing[i] {
 				if err == nil {
 					err = use(v, t)
 				}

@@ -41,7 +41,7 @@ func TestWhatCannotBeBoundIsListedWithItsLine(t *testing.T) {
 		{inline(`a = a ?: 1;`), "a conditional with no middle operand"},
 		{inline(`a = 1.5 * a;`), "the expression 1.5"},
 		{inline(`a = _Generic(a, int: 1, default: 0);`), "the expression _Generic"},
-		{inline(`a = __builtin_popcount(a);`), "a call of __builtin_popcount, which no header declares"},
+		{inline(`a = __builtin_powi(a);`), "a call of __builtin_powi, which no header declares"},
 		{inline(`a = x(a - 1, p);`), "a recursive call of x"},
 		{inline(`a <<= 32;`), "a shift by 32 bits"},
 		{inline(`a /= 0;`), "a division by zero"},
@@ -72,16 +72,16 @@ func TestWhatCannotBeBoundIsListedWithItsLine(t *testing.T) {
 		{"\n\nint x();", "a function without a prototype"},
 		{"\n\nstatic int x;", "each C file gets its own copy"},
 		{"\n\nextern __thread int x;", "thread-local"},
-		{"\n\n#define x(a) ((a)->b)", "no expression of int parameters"},
+		{"\n\n#define x(a) ((a)->b)", "no expression of integer parameters"},
 		{"\n\n#define x(a) sizeof(a)", "not integer arithmetic"},
 		{"\n\n#define x(a) ((char *)0 + (a))", "not integer arithmetic"},
 		{"int _f(long);\n\n#define x(a) _f((a) + 1)", "not integer arithmetic"},
-		{"\n\n#define x(a) ((a)++)", "no expression of int parameters"},
+		{"\n\n#define x(a) ((a)++)", "no expression of integer parameters"},
 		{"\n\n#define x(a) a##0", "pastes or quotes an argument"},
 		{"\n\n#define x(a) #a[0]", "pastes or quotes an argument"},
 		{"\n\n#define x(...) 1", "a variadic macro"},
 		{"\n\n#define x __LINE__", "__LINE__ depends on where"},
-		{"\n\n#define x 1) + (2", "not an integer or string constant"},
+		{"\n\n#define x 1) + (2", "not a constant number or string"},
 		{"#ifdef __aarch64__\n\nint x(void);\n#endif", "declared only on arm64"},
 		{"#ifdef __riscv\n\n#define x 1\n#endif", "declared only on riscv64"},
 		{"#ifdef __x86_64__\n\nint x(int);\n#else\nint x(long);\n#endif", "differs between CPUs"},
@@ -98,9 +98,41 @@ func TestWhatCannotBeBoundIsListedWithItsLine(t *testing.T) {
 		{"int _spare, *__errno_location(void);" + inline(`p = __errno_location();`), "needs its caller to stay on one thread"},
 		{inline("a = a" + strings.Repeat(" + a", maxDepth) + ";"), "nest deeper than the limit of 2000"},
 		{"\n\nint x(int " + strings.Repeat("*", maxTypeParts) + ");", "more parts than the limit of 500"},
-		{"\n\n#define x 1.5", "not an integer or string constant"},
-		{"\n\n#define x (1 << 40)", "not an integer or string constant"},
-		{"\n\nenum x { A } __attribute__((aligned(8)));", "the attribute mode or aligned"},
+		{"\n\n#define x 1.5L", "not a constant number or string"},
+		{"\n\n#define x (1 << 40)", "not a constant number or string"},
+		{"\n\nenum x { A } __attribute__((aligned(8)));", "the attribute aligned"},
+		{"typedef _Atomic struct { int a, b; } _both;" + member(`_both b[2];`), "an atomic struct without a tag"},
+		{"\n\n#define x (1.0 / 0)", "+Inf, which no Go constant has"},
+		{"\n\nstatic const char *x = \"mutable\";", "each C file gets its own copy"},
+		{"\n\nstatic const int x[] = {1, 2};", "each C file gets its own copy"},
+		{"int _log(int, ...);\n\n#define x _log", "another name for _log, whose parameters are not all declared"},
+		{"void _put(int, long);\n\n#define x(a) _put(a, a)", "not integer arithmetic"},
+		{"\n\ntypedef int (*x)(int) __attribute__((ms_abi));", "the attribute ms_abi"},
+		{"\n\ntypedef int (__attribute__((__ms_abi__)) *x)(int);", "the attribute ms_abi"},
+		{"typedef int __attribute__((ms_abi)) _fn(int); typedef _fn _again;\n\nvoid x(_again *);", "which Go lacks"},
+		{member(`int (*b)(int) __attribute__((ms_abi));`), "the attribute ms_abi"},
+		{"\n\nvoid x(int (*)(int) __attribute__((ms_abi)));", "the attribute ms_abi"},
+		{"\n\n[[gnu::ms_abi]] int x(int);", "the attribute ms_abi"},
+		{member(`int [[gnu::aligned(16)]] b;`), "gnu::aligned in this place"},
+		{"\n\ntypedef int x __attribute__((mode(DI)));", "the attribute mode"},
+		{"enum _e { _A }; typedef enum _e _wide __attribute__((mode(DI)));\n\nint x(_wide);", "needs _wide, which is not bound: the attribute mode"},
+		{inline(`int b __attribute__((mode(QI))) = a;`), "the attribute mode"},
+		{"\n\nint x(void);\n__asm__(\".symver x, y@V_1\");", "a function with an assembler name"},
+		{"__asm__(\".set x, y\");\n\nint x(void);", "a function with an assembler name"},
+		{"#pragma redefine_extname x y\n\nint x(void);", "a function with an assembler name"},
+		{"int _old(void); __asm__(\".symver _old,_old@V_1\");" + inline(`a = _old();`), "a call of _old, which has an assembler name"},
+		{"#pragma scalar_storage_order big-endian\n\nstruct x { int a; };", "#pragma scalar_storage_order"},
+		{inline(`a = __DATE__[0];`), "__DATE__ depends on where or when"},
+		{inline(`int a$b = 0;`), "the name a$b, which is not plain ASCII"},
+
+		// The front end cannot read these.
+		{"int _before(void);\n\nunknown_t x(void);\nint _after(void);", "the C parser cannot read it at x"},
+		{"\ufeff\r\n\r\nunknown_t x(void);\r\n", "the C parser cannot read it"},
+		{member(`unknown_t b;`), "the C parser cannot read it at b"},
+		{"\n\nstruct x { int a; } _v = ??;", "the C parser cannot read it"},
+		{inline(`a = __builtin_has_attribute(int, packed);`), "the C parser cannot read it"},
+		{inline(`a = undeclared;`), "the C parser cannot read it at undeclared"},
+		{"\n\nstatic inline int x(_Float16 a, _Float32 b) { return a * b; }", "the C parser cannot read it"},
 		{"\n\nenum x : char { A };", "an enum with an underlying type"},
 		{"\n\ntypedef struct { int a; } x __attribute__((aligned(16)));", "aligned to more than its size allows"},
 	} {
@@ -129,18 +161,55 @@ func TestARefusalSparesTheRest(t *testing.T) {
 	assert.NotNil(t, p.Function("passes"))
 }
 
+func TestWhatTheFrontEndRejectsSparesTheRest(t *testing.T) {
+	p, err := loadFiles(map[string]string{
+		"other.h": "static inline _Float16 unused(_Float16 a, _Float32 b) { return a * b; }\nunknown_t unneeded(void);\nenum",
+		"x.h": `#define LIMIT 7
+			typedef unknown_t lost_t, *lost_p; int needs(lost_p); int first(void); int bad(1); int second(void);
+			struct half { unknown_t a; }; int points(struct half *);
+			static inline int broken(void) { return 1 +; } static inline int limit(void) { return LIMIT; }
+			#include "other.h"`,
+	})
+	require.NoError(t, err)
+	var unbound, bound []string
+	for _, u := range p.Unbound {
+		unbound = append(unbound, u.Name)
+	}
+	for _, f := range p.Functions {
+		bound = append(bound, f.Name)
+	}
+	assert.ElementsMatch(t, []string{"lost_t", "lost_p", "needs", "bad", "half", "broken"}, unbound)
+	assert.Equal(t, []string{"first", "second", "points", "limit"}, bound)
+	assert.Equal(t, "LIMIT", p.Function("limit").Body[0].Expr.Name)
+}
+
+func TestAnOutlineNamesWhatIsDeclared(t *testing.T) {
+	for text, want := range map[string]string{
+		"int a, *b[3] = {0, 1}, (*c)(int x, int y);":                  "a b c",
+		"static size_t (f)(void) { return 0; }":                       "f",
+		"struct s *f(void) { }":                                       "f",
+		"int (*f(void))[3] { }":                                       "f",
+		"struct [[gnu::packed]] s { int a; } v __asm__(\"w\");":       "v",
+		"typedef struct { int a; } t;":                                "t",
+		"struct s { int a; };":                                        "",
+		"enum e : unsigned { A } __attribute__((packed)) v;":          "v",
+		"extern __thread __typeof__(int) v __attribute__((used, a));": "v",
+	} {
+		o := newOutline(text + " int next;")
+		if assert.Len(t, o.entries, 2, text) {
+			assert.Equal(t, want, strings.Join(o.entries[0].names(), " "), text)
+		}
+	}
+}
+
 func TestBrokenHeadersGiveOneMessage(t *testing.T) {
 	for header, want := range map[string]string{
-		"int a;\nint b(;\nint c(;":                    "x.h:2:",
-		"\n#include <absent.h>":                       "x.h:2:",
-		"enum":                                        "x.h:",
-		"\n#error no":                                 "x.h:2:",
-		"\ufeff\r\n\r\nunknown_t f(void);\r\n":        "x.h:3:",
-		"#include \"../outside.h\"":                   "include file not found",
-		"\n#pragma pack(pop)":                         "x.h:2: cannot follow #pragma pack(pop)",
-		"\n#pragma pack(push, name, 2)":               "x.h:2: cannot follow",
-		"\n_Static_assert((char)-1 < 0, \"signed\");": `x.h:2: a static assertion fails: "signed" (on arm64)`,
-		"\n#pragma scalar_storage_order big-endian":   "x.h:2: #pragma scalar_storage_order",
+		"int a;\nint b(;\nint c(;":                          "x.h:2:",
+		"\n#include <absent.h>":                             "x.h:2:",
+		"\n#error no":                                       "x.h:2:",
+		"#include \"../outside.h\"":                         "include file not found",
+		"\n_Static_assert((char)-1 < 0, \"signed\");":       `x.h:2: a static assertion fails: "signed" (on arm64); if the headers are not for that CPU, name the others, as in cpus = ["amd64"]`,
+		strings.Repeat("unknown_t f(void);\n", maxRounds+1): "more declarations cannot be read than the limit of 200",
 	} {
 		_, err := loadFiles(map[string]string{"x.h": header})
 		if assert.ErrorContains(t, err, want, header) {

@@ -37,6 +37,8 @@ type record struct {
 	defined bool
 	// qualified says that a member is volatile or atomic.
 	qualified bool
+	// raised says that it is aligned to its size for being atomic, which gcc's arrays of it are not.
+	raised bool
 	// refused says why the record is left incomplete.
 	refused *refusal
 }
@@ -79,6 +81,9 @@ func (u *unit) define(r *record) {
 	r.defined = true
 	u.recordOrder = append(u.recordOrder, r)
 	t := u.definitionOf(r)
+	if r.refused = u.lostTags[tag(r.source)]; r.refused != nil {
+		return
+	}
 	if t == nil {
 		// A stand-in may leave out what the real header defines. Go must not
 		// make less room for that than C expects.
@@ -94,6 +99,10 @@ func (u *unit) define(r *record) {
 		if r.CName == r.Name {
 			if l.align = cmp.Or(u.typedefAlignment(r.Name), l.align); size%l.align != 0 {
 				refuse(r.at, "a typedef that is aligned to more than its size allows")
+			}
+			d := u.typedefs[r.Name]
+			if qualify(voidType, u.newBody().declarationSteps(d.whole.DeclarationSpecifiers, nil)).Atomic && size <= 16 && size&(size-1) == 0 && size > l.align {
+				l.align, r.raised = size, true
 			}
 		}
 		if len(fields) != 1 || fields[0].Name != opaqueMember {
@@ -128,6 +137,8 @@ func (u *unit) needComplete(t *model.Type, at cc.Node) {
 	case model.KindArray:
 		if u.needComplete(t.Elem, at); t.Len > maxObjectSize/max(u.target.Size(t.Elem), 1) {
 			refuse(at, "an array of more than %d bytes", maxObjectSize)
+		} else if t.Elem.Kind == model.KindRecord && u.records[t.Elem.Name].raised {
+			refuse(at, "an array of %s, which is an atomic struct without a tag", t.Elem.Name)
 		}
 	case model.KindVoid:
 		refuse(at, "a value of type void")

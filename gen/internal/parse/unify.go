@@ -133,7 +133,7 @@ func mergeEnums(all []*model.Enum) *model.Enum {
 func (cpus targets) mergeConstants(all []*model.Constant) *model.Constant {
 	c := *all[0]
 	c.Values = perCPU(cpus, all, func(c *model.Constant) string { return c.Value })
-	if !same(all, func(c *model.Constant) model.Kind { return c.Type.Kind }) || c.Values != nil && c.Type.Kind == model.KindArray {
+	if !same(all, func(c *model.Constant) model.Kind { return c.Type.Kind }) || c.Values != nil && !isScalar(c.Type) {
 		return nil
 	}
 	if !c.Type.IsInteger() && cpus.mergeTypes(pick(all, func(c *model.Constant) *model.Type { return c.Type })) == nil {
@@ -153,7 +153,7 @@ func (cpus targets) mergeFunctions(all []*model.Function) *model.Function {
 		return all[0]
 	}
 	f := *all[0]
-	u := &unifier[model.Function]{all, !same(all, func(f *model.Function) model.Linkage { return f.Linkage }) ||
+	u := &unifier[model.Function]{all, !same(all, func(f *model.Function) [2]string { return [2]string{string(f.Linkage), f.Version} }) ||
 		slices.ContainsFunc(all, func(other *model.Function) bool { return !reflect.DeepEqual(other.Variadic, f.Variadic) })}
 	f.Result = part(u, func(f *model.Function) *model.Type { return f.Result }, cpus.mergeTypes)
 	f.Params = list(u, func(f *model.Function) []*model.Param { return f.Params }, cpus.mergeParams)

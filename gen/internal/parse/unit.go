@@ -46,6 +46,10 @@ type unit struct {
 	declared    map[string]bool // functions and variables already seen
 	// relabelled holds the functions and variables that have an assembler name.
 	relabelled map[string]bool
+	// statics holds the static const variables whose values are known.
+	statics map[*cc.Declarator]*model.Constant
+	// lostNames and lostTags say why the front end was not given a declaration.
+	lostNames, lostTags map[string]*refusal
 }
 
 func newUnit(in Input, v *view) *unit {
@@ -56,6 +60,7 @@ func newUnit(in Input, v *view) *unit {
 		bodies: map[*cc.Field]*cc.StructOrUnionSpecifier{}, records: map[string]*record{}, recordNames: map[*cc.Field]string{},
 		enums: map[*cc.Enumerator]*enum{}, enumerators: map[*cc.Enumerator]*model.Constant{}, enumAttributes: map[int]bool{},
 		definitions: map[string]*cc.FunctionDefinition{}, inlines: map[string]*inline{}, declared: map[string]bool{}, relabelled: map[string]bool{},
+		statics: map[*cc.Declarator]*model.Constant{}, lostNames: map[string]*refusal{}, lostTags: map[string]*refusal{},
 	}
 }
 
@@ -72,6 +77,7 @@ type extraction struct {
 func (u *unit) extract(t translation) (*extraction, error) {
 	u.translation = t
 	u.out.Unbound = slices.Clone(u.macros.unbound)
+	u.noteLost()
 	var objects []*cc.Declarator
 	if r := attempt(func() {
 		for l := u.ast.TranslationUnit; l != nil; l = l.TranslationUnit {
@@ -96,6 +102,25 @@ func (u *unit) extract(t translation) (*extraction, error) {
 	u.callbacks()
 	u.collect()
 	return &extraction{&u.out, u.target.CPU, u.roots}, nil
+}
+
+// noteLost lists what the bound headers declare and the front end could not read.
+func (u *unit) noteLost() {
+	for _, lost := range u.lost {
+		if lost.isTag {
+			u.lostTags[lost.name] = &lost.refusal
+		} else {
+			u.lostNames[lost.name], u.declared[lost.name] = &lost.refusal, true
+		}
+		if file, _, _ := strings.Cut(lost.position, ":"); slices.Contains(u.in.Headers, file) && !isPrivate(lost.name) {
+			u.leaveOut(lost.name, &lost.refusal)
+		}
+	}
+}
+
+// isRelabelled reports whether a function or variable has a symbol of another name.
+func (u *unit) isRelabelled(name string) bool {
+	return u.relabelled[name] || u.linkage.renamed[name] || slices.Contains(u.pragmas.renamed, name)
 }
 
 func (u *unit) isBound(n cc.Node) bool { return slices.Contains(u.in.Headers, header(n)) }
@@ -140,6 +165,7 @@ func (u *unit) declaration(d *cc.Declaration) (objects []*cc.Declarator) {
 		declarator := l.InitDeclarator.Declarator
 		if u.noteQualifiers(d.DeclarationSpecifiers, declarator); !declarator.IsTypename() {
 			objects = append(objects, declarator)
+			u.staticConstant(l.InitDeclarator)
 		}
 		if l.InitDeclarator.Asm != nil {
 			u.relabelled[declarator.Name()] = true
@@ -195,9 +221,11 @@ func (u *unit) object(d *cc.Declarator) {
 	u.declared[name] = true
 	u.try(name, func() {
 		switch {
+		case u.statics[d] != nil:
+			u.out.Constants = append(u.out.Constants, u.statics[d])
 		case d.Type().Kind() != cc.Function:
 			u.exportedVariable(d)
-		case u.relabelled[name]:
+		case u.isRelabelled(name):
 			refuse(d, "a function with an assembler name")
 		case u.definitions[name] != nil:
 			u.out.Functions = append(u.out.Functions, u.inline(name, d))
@@ -215,7 +243,9 @@ func (u *unit) probe(d *cc.Declarator) bool {
 		return false
 	}
 	probe := u.definitions[d.Name()]
-	if name, ok := strings.CutPrefix(d.Name(), constantProbe); ok {
+	if name, ok := strings.CutPrefix(d.Name(), constantProbe); ok && u.macros.own[name].alias {
+		u.try(name, func() { u.out.Functions = append(u.out.Functions, u.aliasMacro(u.macros.own[name], probe)) })
+	} else if ok {
 		u.try(name, func() { u.macroConstant(u.macros.own[name], probe) })
 	} else if name, ok := strings.CutPrefix(d.Name(), forwarderProbe); ok {
 		u.try(name, func() { u.out.Functions = append(u.out.Functions, u.forwardingMacro(u.macros.own[name], probe)) })

@@ -13,7 +13,7 @@ func (u *unit) global(d *cc.Declarator) *model.Type {
 		refuse(d, "the thread-local variable %s: a goroutine has no thread of its own", d.Name())
 	case !d.IsExtern() || d.HasInitializer():
 		refuse(d, "the variable %s, of which each C file gets its own copy", d.Name())
-	case u.relabelled[d.Name()]:
+	case u.isRelabelled(d.Name()) || u.linkage.versions[d.Name()] != "":
 		refuse(d, "the variable %s, which has an assembler name", d.Name())
 	}
 	t := qualify(u.typ(d.Type(), d, ""), u.qualifiers[d])

@@ -67,6 +67,7 @@ func (u *unit) keep(name string, build func() *model.Function, check func(*model
 		u.leaveOut(name, r).Function = f
 		return
 	}
+	f.Version = u.linkage.versions[f.Symbol()]
 	u.out.Functions = append(u.out.Functions, f)
 }
 

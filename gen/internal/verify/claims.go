@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
 	"strconv"
@@ -195,13 +196,28 @@ func (c *claimer) constant(k *model.Constant) {
 	switch value := k.On(c.target.CPU); {
 	case k.Type.IsInteger():
 		c.integer(k.Name, k.Name, value)
+	case k.Type.Kind == model.KindFloat:
+		c.claims = append(c.claims, claim{
+			subject: k.Name, want: value,
+			define: func(v string) string { return "const double " + v + " = " + k.Name + ";" },
+			read: func(v compiled) string {
+				return strconv.FormatFloat(math.Float64frombits(binary.LittleEndian.Uint64(v.data)), 'g', -1, 64)
+			},
+		})
 	case k.Type.Kind != model.KindArray:
 		c.integer(k.Name, "(unsigned long)("+k.Name+")", value)
 	default:
 		c.claims = append(c.claims, claim{
 			subject: k.Name, want: strconv.Quote(value),
-			define: func(v string) string { return "const char " + v + "[] = " + k.Name + ";" },
-			read:   func(v compiled) string { return strconv.Quote(string(bytes.TrimSuffix(v.data, []byte{0}))) },
+			// It may be a static const array, which cannot initialize another as a whole.
+			define: func(v string) string {
+				var bytes []string
+				for i := range len(value) + 1 {
+					bytes = append(bytes, fmt.Sprintf("%d < sizeof(%s) ? (%[2]s)[%[1]d] : 0", i, k.Name))
+				}
+				return "const char " + v + "[sizeof(" + k.Name + ")] = {" + strings.Join(bytes, ", ") + "};"
+			},
+			read: func(v compiled) string { return strconv.Quote(string(bytes.TrimSuffix(v.data, []byte{0}))) },
 		})
 	}
 }

@@ -18,7 +18,7 @@ func (c *claimer) prototypes(p *model.Package) {
 	}
 	for _, f := range p.Functions {
 		// Some helpers are those of a stand-in, and a macro has no type.
-		if header, _, _ := strings.Cut(f.Position, ":"); f.Linkage != model.LinkageMacro && slices.Contains(p.Headers, header) {
+		if header, _, _ := strings.Cut(f.Position, ":"); f.Linkage != model.LinkageMacro && f.Linkage != model.LinkageMember && slices.Contains(p.Headers, header) {
 			c.typed("the type of "+f.Symbol(), f.Symbol(), funcType(f))
 		}
 		model.Walk(f.Body, nil, func(e *model.Expr) {
@@ -84,8 +84,25 @@ func underlying(t dwarf.Type) dwarf.Type {
 	return t
 }
 
+// isVaList reports whether t is a va_list, or on amd64 what a parameter of that type decays to.
+func isVaList(t dwarf.Type) bool {
+	switch x := t.(type) {
+	case *dwarf.TypedefType:
+		return x.Name == "__builtin_va_list" || x.Name == "__gnuc_va_list" || isVaList(x.Type)
+	case *dwarf.QualType:
+		return isVaList(x.Type)
+	case *dwarf.PtrType:
+		record, ok := underlying(x.Type).(*dwarf.StructType)
+		return ok && strings.HasSuffix(record.StructName, "__va_list_tag")
+	}
+	return false
+}
+
 // differs says how gcc's type is not t, or returns "".
 func (c *claimer) differs(t *model.Type, theirs dwarf.Type) string {
+	if isVaList(theirs) && (t.Name == "__builtin_va_list" || t.Kind == model.KindPointer && t.Elem.Kind == model.KindVoid) {
+		return ""
+	}
 	same := false
 	switch x := underlying(theirs).(type) {
 	case *dwarf.VoidType:
@@ -95,7 +112,9 @@ func (c *claimer) differs(t *model.Type, theirs dwarf.Type) string {
 	case *dwarf.FloatType:
 		same = t.Kind == model.KindFloat && t.Size == x.Size()
 	case *dwarf.EnumType:
-		same = (t.Kind == model.KindEnum || t.Kind == model.KindInt) && t.Size == x.Size()
+		// The debugging information passes over a typedef's mode. An enum's size has a claim of its own.
+		named, _ := theirs.(*dwarf.TypedefType)
+		same = (t.Kind == model.KindEnum || t.Kind == model.KindInt) && (t.Size == x.Size() || named != nil && named.Name == t.Name)
 	case *dwarf.IntType, *dwarf.CharType:
 		same = (t.Kind == model.KindInt || t.Kind == model.KindChar) && t.Size == x.Size() && c.signed(t)
 	case *dwarf.UintType, *dwarf.UcharType:

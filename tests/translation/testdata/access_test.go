@@ -27,7 +27,7 @@ func TestAtomicsAgreeWithCThreads(t *testing.T) {
 }
 
 func TestMacros(t *testing.T) {
-	assert.Equal(t, int32(65538), ODD_VERSION(1, 2))
+	assert.Equal(t, int64(65538), ODD_VERSION(1, 2))
 	assert.True(t, ODD_IS_ERROR(math.MaxUint64-99))
 	assert.False(t, ODD_IS_ERROR(math.MaxUint32))
 }

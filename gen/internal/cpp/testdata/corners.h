@@ -82,3 +82,14 @@ same(1);
 spl\
 iced "// no comment" 1e+5 0x1p-3 a.b ...; // comment \
 still a comment
+#define HERE __LINE__
+#define BOTH(a, b) a b __LINE__
+#define RENAMED_BOTH BOTH
+BOTH(HERE,
+     __LINE__ BOTH(HERE,
+                   HERE));
+RENAMED_BOTH(HERE,
+             __LINE__);
+#if 'RIFF' == 0x52494646 && '\377\377\xff\xff' < 0 && 'a\n' == 0x610a
+several characters;
+#endif
