@@ -85,22 +85,23 @@ func underlying(t dwarf.Type) dwarf.Type {
 }
 
 // isVaList reports whether t is a va_list, or on amd64 what a parameter of that type decays to.
-func isVaList(t dwarf.Type) bool {
-	switch x := t.(type) {
-	case *dwarf.TypedefType:
-		return x.Name == "__builtin_va_list" || x.Name == "__gnuc_va_list" || isVaList(x.Type)
-	case *dwarf.QualType:
-		return isVaList(x.Type)
+func (c *claimer) isVaList(t dwarf.Type) bool {
+	switch x := underlying(t).(type) {
+	case *dwarf.StructType:
+		return x.StructName == "__va_list"
+	case *dwarf.ArrayType:
+		return c.isVaList(&dwarf.PtrType{Type: x.Type})
 	case *dwarf.PtrType:
 		record, ok := underlying(x.Type).(*dwarf.StructType)
-		return ok && strings.HasSuffix(record.StructName, "__va_list_tag")
+		return ok && strings.HasSuffix(record.StructName, "__va_list_tag") ||
+			x.Type.String() == map[string]string{"ppc64le": "char", "riscv64": "void"}[c.target.CPU]
 	}
 	return false
 }
 
 // differs says how gcc's type is not t, or returns "".
 func (c *claimer) differs(t *model.Type, theirs dwarf.Type) string {
-	if isVaList(theirs) && (t.Name == "__builtin_va_list" || t.Kind == model.KindPointer && t.Elem.Kind == model.KindVoid) {
+	if c.isVaList(theirs) && (t.Name == "__builtin_va_list" || t.Kind == model.KindPointer && t.Elem.Kind == model.KindVoid) {
 		return ""
 	}
 	same := false
