@@ -3,9 +3,13 @@ package cm
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
+
+	"github.com/genverbs/verbs/ibverbs"
 )
 
 const network = "rdma"
@@ -51,4 +55,50 @@ func rank(ip netip.Addr) int {
 		return 0
 	}
 	return ip.BitLen() // more hosts have IPv4 on a device
+}
+
+// firstOnDevice listens on the first of the addresses that a device has.
+func firstOnDevice[T any](locals []netip.AddrPort, listen func(netip.AddrPort) (*T, error)) (*T, error) {
+	var failure error
+	for _, local := range locals {
+		l, err := listen(local)
+		if err == nil {
+			return l, nil
+		}
+		if !errors.Is(err, ibverbs.ErrNoDevice) {
+			return nil, opError("listen", local, err)
+		}
+		failure = cmp.Or(failure, opError("listen", local, err))
+	}
+	return nil, failure
+}
+
+// firstToAnswer dials the addresses of host:port in turn, until one is neither
+// unreachable nor refused.
+func firstToAnswer[T any](ctx context.Context, address string, dial func(netip.AddrPort) (*T, error)) (*T, error) {
+	remotes, err := lookup(ctx, address)
+	if err != nil {
+		return nil, opError("dial", netip.AddrPort{}, err)
+	}
+	var failure error
+	for _, remote := range remotes {
+		switch c, err := dial(remote); {
+		case err == nil:
+			return c, nil
+		case errors.Is(err, ErrUnreachable):
+			failure = cmp.Or(failure, opError("dial", remote, err))
+		case errors.Is(err, ErrRefused):
+			failure = opError("dial", remote, err)
+		default:
+			return nil, opError("dial", remote, err)
+		}
+	}
+	return nil, failure
+}
+
+func sameFamily(local, remote netip.AddrPort) error {
+	if ip := local.Addr().Unmap(); ip.IsValid() && ip.Is4() != remote.Addr().Is4() {
+		return fmt.Errorf("%w: the local address %v is of another family", ErrUnreachable, ip)
+	}
+	return nil
 }

@@ -1,7 +1,6 @@
 package cm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,29 +90,12 @@ func (d *Dialer) first(ctx context.Context, address string, then func(context.Co
 	if d.DialTimeout < 0 {
 		err = fmt.Errorf("%w: DialTimeout is %v", ibverbs.ErrInvalid, d.DialTimeout)
 	}
-	var remotes []netip.AddrPort
-	if err == nil {
-		remotes, err = lookup(ctx, address)
-	}
 	if err != nil {
 		return nil, opError("dial", netip.AddrPort{}, err)
 	}
-	var failure error
-	for _, remote := range remotes {
-		c, err := attempt{Dialer: d, host: h, local: d.LocalAddr, remote: remote, then: then}.fromRightDevice(ctx)
-		if err == nil {
-			return c, nil
-		}
-		switch {
-		case errors.Is(err, ErrUnreachable):
-			failure = cmp.Or(failure, opError("dial", remote, err))
-		case errors.Is(err, ErrRefused):
-			failure = opError("dial", remote, err)
-		default:
-			return nil, opError("dial", remote, err)
-		}
-	}
-	return nil, failure
+	return firstToAnswer(ctx, address, func(remote netip.AddrPort) (*Conn, error) {
+		return attempt{Dialer: d, host: h, local: d.LocalAddr, remote: remote, then: then}.fromRightDevice(ctx)
+	})
 }
 
 // attempt is a dial of one address.
@@ -172,8 +154,8 @@ func (a attempt) once(ctx context.Context) (*Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if local := a.local.Addr().Unmap(); local.IsValid() && local.Is4() != a.remote.Addr().Is4() {
-		return nil, fmt.Errorf("%w: the local address %v is of another family", ErrUnreachable, local)
+	if err := sameFamily(a.local, a.remote); err != nil {
+		return nil, err
 	}
 	a.host.lingering.evict(a.local.Port())
 	c := newConn(a.host, false)

@@ -2,11 +2,14 @@ package cm
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
@@ -16,6 +19,7 @@ const lingerLimit = 2 * time.Minute
 // id is an identifier of the driver that is safe to use beside its Close.
 type id struct {
 	host    *host
+	packets bool // it is in the port space of datagrams
 	request bool // it came from a listener
 	// destroying makes a second destroy wait until the port is free.
 	destroying sync.Mutex
@@ -35,7 +39,15 @@ type id struct {
 func (i *id) open(handle func(driver.ConnEvent)) (err error) {
 	i.mu.Lock() // the driver's failure can reach handle at once
 	defer i.mu.Unlock()
-	raw, err := i.host.manager.NewID(i.handler(handle))
+	create := i.host.manager.NewID
+	if i.packets {
+		manager, ok := i.host.manager.(driver.PacketManager)
+		if !ok {
+			return fmt.Errorf("%w: the host's connection manager has no datagrams", errors.ErrUnsupported)
+		}
+		create = manager.NewPacketID
+	}
+	raw, err := create(i.handler(handle))
 	if err == nil {
 		i.raw = raw
 	}
@@ -85,6 +97,15 @@ func (i *id) bind(address netip.AddrPort) (route driver.Route, err error) {
 		return err
 	})
 	return route, err
+}
+
+// bindToListen is bind for an address that the user chose.
+func (i *id) bindToListen(address netip.AddrPort) error {
+	_, err := i.bind(address)
+	if isAny(err, syscall.ENODEV, syscall.EADDRNOTAVAIL, syscall.EAFNOSUPPORT) {
+		return fmt.Errorf("%w has this address: %w", ibverbs.ErrNoDevice, err)
+	}
+	return err
 }
 
 func (i *id) setTrafficClass(class uint8) error {

@@ -1,7 +1,6 @@
 package cm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,18 +58,7 @@ func (c *ListenConfig) Listen(ctx context.Context, address string) (*Listener, e
 	if err != nil {
 		return nil, opError("listen", netip.AddrPort{}, err)
 	}
-	var failure error
-	for _, local := range locals {
-		l, err := c.listen(h, local)
-		if err == nil {
-			return l, nil
-		}
-		if !errors.Is(err, ibverbs.ErrNoDevice) {
-			return nil, opError("listen", local, err)
-		}
-		failure = cmp.Or(failure, opError("listen", local, err))
-	}
-	return nil, failure
+	return firstOnDevice(locals, func(local netip.AddrPort) (*Listener, error) { return c.listen(h, local) })
 }
 
 func (c *ListenConfig) listen(h *host, local netip.AddrPort) (l *Listener, err error) {
@@ -96,9 +84,7 @@ func (l *Listener) start(local netip.AddrPort) (netip.AddrPort, error) {
 	if err := l.id.setTrafficClass(l.config.TrafficClass); err != nil {
 		return local, err
 	}
-	if _, err := l.id.bind(local); isAny(err, syscall.ENODEV, syscall.EADDRNOTAVAIL, syscall.EAFNOSUPPORT) {
-		return local, fmt.Errorf("%w has this address: %w", ibverbs.ErrNoDevice, err)
-	} else if err != nil {
+	if err := l.id.bindToListen(local); err != nil {
 		return local, err
 	}
 	route, _, err := l.id.attach(func() { l.stop(ErrDeviceRemoved) })

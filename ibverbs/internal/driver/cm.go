@@ -23,6 +23,27 @@ type Manager interface {
 	State() *Slot
 }
 
+// PacketManager is a [Manager] that has the port space of datagrams too.
+type PacketManager interface {
+	// NewPacketID makes a [GroupID]. Its Connect asks for the QP that listens at
+	// the remote address, and gives Resolved with Peer, Refused or Unreachable.
+	// Accept answers with a QP, and no event follows. QPAttr needs only Bind.
+	NewPacketID(handle func(ConnEvent)) (ID, error)
+}
+
+// GroupID is an [ID] for datagrams.
+type GroupID interface {
+	// Join follows Bind, once. It gives Resolved with Peer, and Failed if the
+	// membership is refused or lost. Close leaves the group.
+	Join(group netip.Addr, sendOnly bool) error
+}
+
+// Destination is where datagrams go.
+type Destination struct {
+	Path      verbs.AHAttr
+	QPN, QKey uint32
+}
+
 // Slot is where package cm keeps its state for one host. The zero value is empty.
 type Slot struct {
 	once  sync.Once
@@ -131,7 +152,7 @@ type ConnEventKind uint8
 
 // The kinds of event.
 const (
-	Resolved        ConnEventKind = iota + 1 // an address or a route
+	Resolved        ConnEventKind = iota + 1 // an address, a route, or with Peer a destination
 	Unreachable                              // with Errno
 	ConnectRequest                           // on a listener, with Request, Data and Reads
 	ConnectResponse                          // with Data and Reads
@@ -156,6 +177,7 @@ type ConnEvent struct {
 	Data []byte
 	// Reads is how many outstanding reads the peer serves.
 	Reads uint8
+	Peer  Destination
 	// Code is InfiniBand's reject reason.
 	Code  int
 	Errno syscall.Errno

@@ -36,9 +36,9 @@ func watch(m *Manager, raw *rdmacm.EventChannel) (c *channel, err error) {
 }
 
 // create makes a raw identifier whose events go to owner.
-func (c *channel) create(owner *id) (*rdmacm.CMID, error) {
+func (c *channel) create(owner *id, space rdmacm.PortSpace) (*rdmacm.CMID, error) {
 	c.reading.RLock()
-	raw, err := rdmacm.CreateID(c.raw, 0, rdmacm.RDMA_PS_TCP)
+	raw, err := rdmacm.CreateID(c.raw, 0, space)
 	c.reading.RUnlock()
 	if err != nil {
 		return nil, err

@@ -28,6 +28,8 @@ var kinds = map[rdmacm.CMEventType]driver.ConnEventKind{
 	rdmacm.RDMA_CM_EVENT_REJECTED:         driver.Rejected,
 	rdmacm.RDMA_CM_EVENT_DISCONNECTED:     driver.Disconnected,
 	rdmacm.RDMA_CM_EVENT_TIMEWAIT_EXIT:    driver.Disconnected, // all that follows a disconnect request that could not be sent
+	rdmacm.RDMA_CM_EVENT_MULTICAST_JOIN:   driver.Resolved,
+	rdmacm.RDMA_CM_EVENT_MULTICAST_ERROR:  driver.Failed,
 	rdmacm.RDMA_CM_EVENT_DEVICE_REMOVAL:   driver.DeviceRemoved,
 	rdmacm.RDMA_CM_EVENT_ADDR_CHANGE:      driver.AddressChanged,
 }
@@ -40,6 +42,9 @@ func translate(raw *rdmacm.CMEvent) driver.ConnEvent {
 		Data:  bytes.Clone(unsafe.Slice((*byte)(param.PrivateData), param.PrivateDataLen)),
 		Reads: param.InitiatorDepth,
 		Errno: syscall.Errno(max(raw.Status, -raw.Status)),
+	}
+	if raw.ID.PS == rdmacm.RDMA_PS_UDP {
+		forDatagrams(raw, &e)
 	}
 	switch e.Kind {
 	case driver.Unreachable:
@@ -58,6 +63,9 @@ func translate(raw *rdmacm.CMEvent) driver.ConnEvent {
 		}
 	case driver.Failed:
 		e.Err = fmt.Errorf("handshake failed: %w", e.Errno)
+		if raw.Event == rdmacm.RDMA_CM_EVENT_MULTICAST_ERROR {
+			e.Err = fmt.Errorf("the membership was refused or dropped: %w", e.Errno)
+		}
 		// siw_proc_mpareply has this one errno for all of them.
 		if e.Errno == syscall.EINVAL && isIWARP(raw.ID) {
 			e.Err = fmt.Errorf("it closed its socket, does not speak iWARP, or sent before the dialler did: %w", syscall.ECONNRESET)
@@ -68,6 +76,17 @@ func translate(raw *rdmacm.CMEvent) driver.ConnEvent {
 		}
 	}
 	return e
+}
+
+// forDatagrams amends an event of the other port space.
+func forDatagrams(raw *rdmacm.CMEvent, e *driver.ConnEvent) {
+	switch {
+	case raw.Event == rdmacm.RDMA_CM_EVENT_ESTABLISHED, raw.Event == rdmacm.RDMA_CM_EVENT_MULTICAST_JOIN:
+		param := raw.Param.UD()
+		e.Kind, e.Peer = driver.Resolved, driver.Destination{Path: param.AHAttr, QPN: param.QPNum, QKey: param.QKey}
+	case raw.Event == rdmacm.RDMA_CM_EVENT_UNREACHABLE && raw.Status > 0: // the status of the peer's answer
+		e.Kind = driver.Refused
+	}
 }
 
 // agreedReads finds the peer's read limit at the end of an iWARP handshake.

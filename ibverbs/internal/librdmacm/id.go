@@ -25,7 +25,8 @@ type id struct {
 	// families resets IPv4's connections on iWARP.
 	ipv4         *rdmacm.CMID
 	trafficClass uint8
-	anyPort      bool // the kernel chose the dialler's port
+	anyPort      bool             // the kernel chose the dialler's port
+	group        *rdmacm.Sockaddr // that it has joined
 
 	connecting sync.WaitGroup // a call of rdma_connect on iWARP
 	dial       atomic.Pointer[pendingDial]
@@ -160,8 +161,26 @@ func (i *id) Disconnect() error {
 	return rdmacm.Disconnect(i.raw)
 }
 
+func (i *id) Join(group netip.Addr, sendOnly bool) (err error) {
+	attr := rdmacm.CMJoinMCAttrEx{CompMask: rdmacm.RDMA_CM_JOIN_MC_ATTR_ADDRESS | rdmacm.RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS}
+	if sendOnly {
+		attr.JoinFlags = rdmacm.RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER
+	}
+	if attr.Addr, err = toSockaddr(netip.AddrPortFrom(group, 0)); err != nil {
+		return err
+	}
+	if err = rdmacm.JoinMulticastEx(i.raw, &attr, 0); err == nil {
+		i.group = attr.Addr
+	}
+	return err
+}
+
 func (i *id) Close() error {
 	i.connecting.Wait()
+	if i.group != nil {
+		// This frees the library's record. If the kernel refuses, it leaves as it destroys.
+		_ = rdmacm.LeaveMulticast(i.raw, i.group)
+	}
 	err := errors.Join(i.channel.destroy(i.ipv4), i.channel.destroy(i.raw))
 	i.channel.leave()
 	return err

@@ -22,7 +22,7 @@ func (i *id) Bind(local netip.AddrPort) (err error) {
 	if err := bind(i.raw, local); err != nil {
 		return i.explainBind(local, err)
 	}
-	if i.ipv4, err = i.channel.create(i); err != nil {
+	if i.ipv4, err = i.channel.create(i, i.raw.PS); err != nil {
 		return err
 	}
 	if i.trafficClass != 0 {
@@ -59,7 +59,7 @@ func (i *id) explainBind(local netip.AddrPort, err error) error {
 
 // deviceOf binds an address for a moment, and returns its device if it has one.
 func (c *channel) deviceOf(address netip.Addr) (name string, err error) {
-	trial, err := c.create(nil)
+	trial, err := c.create(nil, rdmacm.RDMA_PS_TCP)
 	if err != nil {
 		return "", err
 	}

@@ -31,12 +31,21 @@ type Manager struct {
 
 // NewID makes an identifier on the channel that all of them share.
 func (m *Manager) NewID(handle func(driver.ConnEvent)) (driver.ID, error) {
+	return m.newID(handle, rdmacm.RDMA_PS_TCP)
+}
+
+// NewPacketID is NewID for datagrams.
+func (m *Manager) NewPacketID(handle func(driver.ConnEvent)) (driver.ID, error) {
+	return m.newID(handle, rdmacm.RDMA_PS_UDP)
+}
+
+func (m *Manager) newID(handle func(driver.ConnEvent), space rdmacm.PortSpace) (driver.ID, error) {
 	c, err := m.acquire()
 	if err != nil {
 		return nil, err
 	}
 	i := &id{channel: c, handle: handle}
-	if i.raw, err = c.create(i); err != nil {
+	if i.raw, err = c.create(i, space); err != nil {
 		c.leave()
 		return nil, err
 	}

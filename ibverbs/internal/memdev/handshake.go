@@ -131,7 +131,9 @@ func (i *id) requestArrives(data []byte) {
 	}
 	h := i.far.host
 	holders := h.ports[i.remote.Port()]
-	found := slices.IndexFunc(holders, func(l *id) bool { return l.phase == listening && covers(l.local.Addr(), i.remote.Addr()) })
+	found := slices.IndexFunc(holders, func(l *id) bool {
+		return l.phase == listening && l.datagrams == i.datagrams && covers(l.local.Addr(), i.remote.Addr())
+	})
 	if found < 0 || i.far.removed {
 		i.enter(ended)
 		i.tell(driver.ConnEvent{Kind: driver.Refused})
@@ -139,13 +141,17 @@ func (i *id) requestArrives(data []byte) {
 	}
 	r := h.newID()
 	r.phase, r.local, r.remote, r.dev, r.far, r.path = requested, i.remote, i.local, i.far, i.dev, path{from: i.path.to, to: i.path.from}
-	r.class, r.own.mtu, r.peers = i.class, i.own.mtu, i.own
+	r.class, r.own.mtu, r.peers, r.datagrams = i.class, i.own.mtu, i.own, i.datagrams
 	r.peer, i.peer = i, r
 	holders[found].tell(driver.ConnEvent{Kind: driver.ConnectRequest, Request: r, Data: data, Reads: i.own.serves})
 }
 
 func (i *id) Accept(params driver.ConnParams) error {
 	return i.step(Accept, func() error {
+		if i.datagrams {
+			i.answerLookup(params.QPN)
+			return nil
+		}
 		data, err := i.prepare(Accept, params, responseRoom)
 		if err != nil {
 			return err
@@ -230,7 +236,9 @@ func (i *id) rejectionArrives(e driver.ConnEvent) {
 	case i.phase == connected && i.iwarp():
 		i.disconnected()
 	case i.phase < ended:
-		i.enter(ended)
+		if i.enter(ended); i.datagrams {
+			e = driver.ConnEvent{Kind: driver.Refused}
+		}
 		i.tell(e)
 	}
 }
@@ -268,6 +276,9 @@ func (i *id) disconnected() {
 }
 
 func (i *id) QPAttr(attr *verbs.QPAttr) (mask verbs.QPAttrMask, err error) {
+	if i.datagrams {
+		return i.datagramAttr(attr)
+	}
 	phases := []phase{answered, requested, accepted, connected}
 	if attr.QPState == verbs.IBV_QPS_INIT {
 		phases = append(phases, addressed, routed, dialling)

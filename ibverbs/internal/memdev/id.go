@@ -16,6 +16,8 @@ type id struct {
 	handle func(driver.ConnEvent) // nil once closed
 	phase  phase
 	class  uint8
+	// datagrams puts it in the other port space.
+	datagrams bool
 
 	local, remote netip.AddrPort
 	holdsPort     bool
@@ -90,18 +92,18 @@ func covers(bound, addr netip.Addr) bool {
 	return bound == addr || bound == netip.IPv6Unspecified() || isWildcard(bound) && bound.Is4() == addr.Is4()
 }
 
-func (h *Host) taken(addr netip.Addr, port uint16) bool {
+func (h *Host) taken(addr netip.Addr, port uint16, datagrams bool) bool {
 	return slices.ContainsFunc(h.ports[port], func(other *id) bool {
-		return covers(other.local.Addr(), addr) || covers(addr, other.local.Addr())
+		return other.datagrams == datagrams && (covers(other.local.Addr(), addr) || covers(addr, other.local.Addr()))
 	})
 }
 
 // freePort returns 0 if there is none.
-func (h *Host) freePort(addr netip.Addr) uint16 {
+func (h *Host) freePort(addr netip.Addr, datagrams bool) uint16 {
 	const first, count = 32768, 28232 // Linux's default range
 	for range count {
 		port := first + h.portsPicked
-		if h.portsPicked = (h.portsPicked + 1) % count; !h.taken(addr, port) {
+		if h.portsPicked = (h.portsPicked + 1) % count; !h.taken(addr, port, datagrams) {
 			return port
 		}
 	}
@@ -123,10 +125,10 @@ func (i *id) bind(verb Verb, addr netip.Addr, port uint16) error {
 	case d != nil && d.removed:
 		return refuse(verb, syscall.ENODEV, "the device of %v was removed", addr)
 	case port == 0:
-		if port = h.freePort(addr); port == 0 {
+		if port = h.freePort(addr, i.datagrams); port == 0 {
 			return refuse(verb, syscall.EADDRNOTAVAIL, "no port is free")
 		}
-	case h.taken(addr, port):
+	case h.taken(addr, port, i.datagrams):
 		return refuse(verb, syscall.EADDRINUSE, "port %d is taken", port)
 	}
 	i.phase, i.local, i.dev, i.holdsPort = bound, netip.AddrPortFrom(addr, port), d, true

@@ -19,13 +19,17 @@ type notice struct {
 
 // NewID makes an identifier of the connection manager.
 func (h *Host) NewID(handle func(driver.ConnEvent)) (driver.ID, error) {
+	return h.createID(handle, false)
+}
+
+func (h *Host) createID(handle func(driver.ConnEvent), datagrams bool) (driver.ID, error) {
 	if err := h.intercept(CreateID); err != nil {
 		return nil, err
 	}
 	h.net.lock()
 	defer h.net.unlock()
 	i := h.newID()
-	i.handle = handle
+	i.handle, i.datagrams = handle, datagrams
 	return i, nil
 }
 

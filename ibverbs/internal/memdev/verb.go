@@ -65,6 +65,8 @@ const (
 	Reject       Verb = "rdma_reject"
 	Establish    Verb = "rdma_establish"
 	Disconnect   Verb = "rdma_disconnect"
+
+	JoinMulticast Verb = "rdma_join_multicast_ex"
 )
 
 // These are part of normal running, and so must not allocate.
