@@ -130,7 +130,10 @@ func complete(config Config, path string, file *draft.File) error {
 	if err != nil {
 		return err
 	}
-	p.Headers = file.Headers
+	if p.Headers = file.Headers; !file.CallsMembers && draft.IsPlugIn(p) {
+		file.CallsMembers = true
+		return complete(config, path, file)
+	}
 	file.Prefixes = draft.Prefixes(p)
 	for _, u := range p.Unbound {
 		if !u.Annotation {

@@ -126,6 +126,18 @@ int acmeVersion(void);
 	}
 }
 
+func TestInitCallsThroughAPlugInsTable(t *testing.T) {
+	w := newLibrary(t, map[string]string{"acme.h": `
+typedef enum { acmeSuccess, acmeBusy } acmeResult_t;
+typedef struct { acmeResult_t (*init)(int flags); void (*log)(const char *format, ...); } acmeNet_t;
+extern acmeNet_t acmeNetPlugin;
+`})
+	rules, bindings := w.draft("acme/include/acme.h")
+	assert.Contains(t, rules, `# acmeResult_t.errors = "code"`)
+	assert.Contains(t, rules, "[exclude]\n\"acmeNet_t.log\" = ")
+	assert.Contains(t, bindings, "func NetInit(table *Net, flags int32)")
+}
+
 func TestInitRefuses(t *testing.T) {
 	w := newLibrary(t, map[string]string{"acme.h": "int acme_open(void);\n", "a>b.h": ""})
 	const header = "acme/include/acme.h"

@@ -64,6 +64,17 @@ func (b binding) program(name string) string {
 	return filepath.Join(b.Path, name)
 }
 
+// The kernel reads a request's path long after the call that was given it. This
+// runs in the VM, since containers forbid io_uring.
+func TestLiburing(t *testing.T) {
+	b := bind(t, "liburing.so.2", "liburing.h", "liburing.h")
+	assert.Contains(t, b.rules(), `prefixes = ["io_uring_"]`)
+	// A system may leave its man pages out, so the suggestions are not relied on.
+	b.Append(rulesFile, scratch.Read(t, "testdata", "uring", "rules.toml"))
+	testenv.Tool(t, "qemu-system-x86_64")
+	assert.Equal(t, "submitted 16\n16 files have their names\n", b.Run(testenv.Command(t, "rxevm"), b.program("uring"), t.TempDir()))
+}
+
 func TestHwloc(t *testing.T) {
 	b := bind(t, "libhwloc.so.15", "hwloc.h", "hwloc.h")
 	assert.Contains(t, b.rules(), `"hwloc/bitmap.h"`)
@@ -84,8 +95,20 @@ func TestHwloc(t *testing.T) {
 	b.Run("go", "build", "./lib")
 }
 
+func TestLibbpf(t *testing.T) {
+	b := bind(t, "libbpf.so.1", "bpf/libbpf.h", "bpf/libbpf.h", "bpf/bpf.h")
+	assert.NotContains(t, b.rules(), `"linux/bpf.h"`)
+	b.has("ObjectOpenFile", "SetPrint", "MapUpdateElem", "MapUpdateElemFunc")
+}
+
 func TestLibnl(t *testing.T) {
 	b := bind(t, "libnl-3.so.200", "libnl3/netlink/netlink.h", "netlink/netlink.h", "netlink/msg.h")
 	assert.Contains(t, b.rules(), `include_dirs = ["/usr/include/libnl3"]`)
 	b.has("SocketAlloc", "Connect", "NlmsgAlloc")
+}
+
+func TestDPDK(t *testing.T) {
+	b := bind(t, "librte_ethdev.so.23", "dpdk/rte_ethdev.h", "rte_ethdev.h")
+	assert.Contains(t, b.rules(), `cpus = ["amd64"]`)
+	b.has("EthDevConfigure", "EthRxQueueSetup")
 }

@@ -32,6 +32,8 @@ type File struct {
 	Defines                                    map[string]string
 	// Unserved gives the reason for each CPU that is left out.
 	Unserved map[string]string
+	// CallsMembers asks for a function for each function pointer in a struct.
+	CallsMembers bool
 
 	excluded map[string]string
 	// named and suggested hold lines, by table and C name.
@@ -93,6 +95,9 @@ func (f *File) Text() []byte {
 
 func (f *File) table(b *strings.Builder, table string) {
 	var named, suggested []string
+	if table == Functions && f.CallsMembers {
+		named = append(named, `"*.*" = {} # a call through each struct's function pointers`+"\n")
+	}
 	for at, line := range f.named {
 		if at[0] == Functions {
 			// Any rule for a function would bring in the default convention.

@@ -19,7 +19,7 @@ var nextWord = regexp.MustCompile(`^(?:([A-Za-z][a-z0-9]*_)[A-Za-z]|([a-z][a-z0-
 func Prefixes(p *model.Package) []string {
 	var names []string
 	for _, f := range p.Functions {
-		if header, _, _ := strings.Cut(f.Position, ":"); slices.Contains(p.Headers, header) && f.Name != strings.ToUpper(f.Name) && f.Name[0] != '_' {
+		if isPublic(p, f) {
 			names = append(names, f.Name)
 		}
 	}
@@ -36,6 +36,20 @@ func Prefixes(p *model.Package) []string {
 		prefixes = append(prefixes, "lib"+prefix)
 	}
 	return prefixes
+}
+
+// isPublic leaves out helpers, and macros in capitals.
+func isPublic(p *model.Package, f *model.Function) bool {
+	header, _, _ := strings.Cut(f.Position, ":")
+	return slices.Contains(p.Headers, header) && f.Name != strings.ToUpper(f.Name) && f.Name[0] != '_'
+}
+
+// IsPlugIn reports whether p can be called only through its structs' function pointers.
+func IsPlugIn(p *model.Package) bool {
+	isExported := func(f *model.Function) bool { return isPublic(p, f) && f.Linkage == model.LinkageExported }
+	return !slices.ContainsFunc(p.Functions, isExported) && slices.ContainsFunc(p.Records, func(r *model.Record) bool {
+		return slices.ContainsFunc(r.Fields, func(f *model.Field) bool { return f.Type.Kind == model.KindFunc })
+	})
 }
 
 // commonest returns start with the word that most often follows it, and how often that is.
