@@ -2397,7 +2397,8 @@ func (v PortFlags) String() string {
 	})
 }
 
-// FlowActionESPKeymatAESGCM is C's struct ibv_flow_action_esp_keymat_aes_gcm.
+// FlowActionESPKeymatAESGCM holds the AES-GCM key, salt and IV of an ESP flow
+// action. In C it is struct ibv_flow_action_esp_keymat_aes_gcm.
 type FlowActionESPKeymatAESGCM struct {
 	_      structs.HostLayout
 	IV     uint64                          // __u64 iv
@@ -2408,13 +2409,15 @@ type FlowActionESPKeymatAESGCM struct {
 	AESKey [8]uint32                       // __u32 aes_key[8]
 }
 
-// FlowActionESPReplayBMP is C's struct ibv_flow_action_esp_replay_bmp.
+// FlowActionESPReplayBMP gives the size of an ESP flow action's anti-replay
+// window. In C it is struct ibv_flow_action_esp_replay_bmp.
 type FlowActionESPReplayBMP struct {
 	_    structs.HostLayout
 	Size uint32 // __u32 size
 }
 
-// FlowActionESPEncap is C's struct ibv_flow_action_esp_encap.
+// FlowActionESPEncap is one header in the list that an ESP flow action adds in
+// tunnel mode. In C it is struct ibv_flow_action_esp_encap.
 type FlowActionESPEncap struct {
 	_      structs.HostLayout
 	_      [0]uint64
@@ -2471,7 +2474,8 @@ func (r *FlowActionESPEncap) SetNextPtrDataU64(v uint64) {
 	ffi.Store(unsafe.Add(unsafe.Pointer(r), 8), v)
 }
 
-// FlowActionESP is C's struct ibv_flow_action_esp.
+// FlowActionESP holds the SPI, sequence number and limits of an IPsec security
+// association. In C it is struct ibv_flow_action_esp.
 type FlowActionESP struct {
 	_             structs.HostLayout
 	SPI           uint32             // __u32 spi
@@ -2527,7 +2531,8 @@ type GIDEntry struct {
 	NdevIfindex uint32  // uint32_t ndev_ifindex
 }
 
-// AllocDMAttr is C's struct ibv_alloc_dm_attr.
+// AllocDMAttr gives the length and alignment of the device memory that
+// [AllocDM] allocates. In C it is struct ibv_alloc_dm_attr.
 type AllocDMAttr struct {
 	_           structs.HostLayout
 	Length      uint64 // size_t length
@@ -2591,7 +2596,8 @@ type DeviceAttr struct {
 	PhysPortCnt           uint8          // uint8_t phys_port_cnt
 }
 
-// QueryDeviceExInput is C's struct ibv_query_device_ex_input.
+// QueryDeviceExInput is reserved for options of [QueryDeviceEx]. In C it is
+// struct ibv_query_device_ex_input.
 type QueryDeviceExInput struct {
 	_        structs.HostLayout
 	CompMask uint32 // uint32_t comp_mask
@@ -2614,14 +2620,16 @@ type ODPTransportCaps struct {
 	UDODPCaps ODPTransportCapBits // uint32_t ud_odp_caps
 }
 
-// TSOCaps is C's struct ibv_tso_caps.
+// TSOCaps reports the largest TCP segmentation offload, and the QP types that
+// have it. In C it is struct ibv_tso_caps.
 type TSOCaps struct {
 	_             structs.HostLayout
 	MaxTSO        uint32 // uint32_t max_tso
 	SupportedQPTs uint32 // uint32_t supported_qpts
 }
 
-// RSSCaps is C's struct ibv_rss_caps.
+// RSSCaps reports the limits and hash functions of receive side scaling. In C
+// it is struct ibv_rss_caps.
 type RSSCaps struct {
 	_                          structs.HostLayout
 	SupportedQPTs              uint32              // uint32_t supported_qpts
@@ -2631,7 +2639,8 @@ type RSSCaps struct {
 	RXHashFunction             RXHashFunctionFlags // uint8_t rx_hash_function
 }
 
-// PacketPacingCaps is C's struct ibv_packet_pacing_caps.
+// PacketPacingCaps reports the range of QP rate limits, and the QP types that
+// take one. In C it is struct ibv_packet_pacing_caps.
 type PacketPacingCaps struct {
 	_              structs.HostLayout
 	QPRateLimitMin uint32 // uint32_t qp_rate_limit_min
@@ -2639,7 +2648,7 @@ type PacketPacingCaps struct {
 	SupportedQPTs  uint32 // uint32_t supported_qpts
 }
 
-// TMCaps is C's struct ibv_tm_caps.
+// TMCaps reports the limits of tag matching. In C it is struct ibv_tm_caps.
 type TMCaps struct {
 	_              structs.HostLayout
 	MaxRndvHdrSize uint32     // uint32_t max_rndv_hdr_size
@@ -2649,14 +2658,16 @@ type TMCaps struct {
 	MaxSGE         uint32     // uint32_t max_sge
 }
 
-// CQModerationCaps is C's struct ibv_cq_moderation_caps.
+// CQModerationCaps reports the largest count and period by which a CQ's events
+// can be moderated. In C it is struct ibv_cq_moderation_caps.
 type CQModerationCaps struct {
 	_           structs.HostLayout
 	MaxCQCount  uint16 // uint16_t max_cq_count
 	MaxCQPeriod uint16 // uint16_t max_cq_period
 }
 
-// PCIAtomicCaps is C's struct ibv_pci_atomic_caps.
+// PCIAtomicCaps reports the operand sizes of the PCI atomic operations that the
+// device has. In C it is struct ibv_pci_atomic_caps.
 type PCIAtomicCaps struct {
 	_           structs.HostLayout
 	FetchAdd    PCIAtomicOpSize // uint16_t fetch_add
@@ -2866,7 +2877,8 @@ type PD struct {
 	Handle  uint32   // uint32_t handle
 }
 
-// TDInitAttr is C's struct ibv_td_init_attr.
+// TDInitAttr is reserved for options of [AllocTD]. In C it is struct
+// ibv_td_init_attr.
 type TDInitAttr struct {
 	_        structs.HostLayout
 	CompMask uint32 // uint32_t comp_mask
@@ -2879,7 +2891,8 @@ type TD struct {
 	Context *Context // struct ibv_context *context
 }
 
-// XRCDInitAttr is C's struct ibv_xrcd_init_attr.
+// XRCDInitAttr names the file by which [OpenXRCD] shares an XRC domain between
+// processes. In C it is struct ibv_xrcd_init_attr.
 type XRCDInitAttr struct {
 	_        structs.HostLayout
 	CompMask XRCDInitAttrMask // uint32_t comp_mask
@@ -2985,7 +2998,7 @@ type SRQInitAttr struct {
 	Attr       SRQAttr      // struct ibv_srq_attr attr
 }
 
-// TMCap is C's struct ibv_tm_cap.
+// TMCap sizes the tag list of a tag matching SRQ. In C it is struct ibv_tm_cap.
 type TMCap struct {
 	_          structs.HostLayout
 	MaxNumTags uint32 // uint32_t max_num_tags
@@ -3020,7 +3033,8 @@ type WQInitAttr struct {
 	CreateFlags WQFlags        // uint32_t create_flags
 }
 
-// WQAttr is C's struct ibv_wq_attr.
+// WQAttr holds the state and flags that [ModifyWQ] gives a work queue. In C it
+// is struct ibv_wq_attr.
 type WQAttr struct {
 	_           structs.HostLayout
 	AttrMask    WQAttrMask // uint32_t attr_mask
@@ -3114,7 +3128,8 @@ type QPInitAttrEx struct {
 	SendOpsFlags QPCreateSendOpsFlags // uint64_t send_ops_flags
 }
 
-// QPOpenAttr is C's struct ibv_qp_open_attr.
+// QPOpenAttr names the existing XRC target QP that [OpenQP] opens. In C it is
+// struct ibv_qp_open_attr.
 type QPOpenAttr struct {
 	_         structs.HostLayout
 	CompMask  QPOpenAttrMask // uint32_t comp_mask
@@ -3156,7 +3171,8 @@ type QPAttr struct {
 	RateLimit        uint32      // uint32_t rate_limit
 }
 
-// QPRateLimitAttr is C's struct ibv_qp_rate_limit_attr.
+// QPRateLimitAttr holds the rate and burst size that [ModifyQPRateLimit] sets.
+// In C it is struct ibv_qp_rate_limit_attr.
 type QPRateLimitAttr struct {
 	_            structs.HostLayout
 	RateLimit    uint32 // uint32_t rate_limit
@@ -3429,7 +3445,8 @@ type OpsWR struct {
 	TM     OpsWRTM     // struct {...} tm
 }
 
-// OpsWRTM is C's the type of ibv_ops_wr.tm.
+// OpsWRTM holds the operands of an operation on a tag list. In C it is the type
+// of ibv_ops_wr.tm.
 type OpsWRTM struct {
 	_             structs.HostLayout
 	UnexpectedCnt uint32     // uint32_t unexpected_cnt
@@ -3478,14 +3495,16 @@ type SRQ struct {
 	EventsCompleted uint32       // uint32_t events_completed
 }
 
-// PthreadMutex is C's pthread_mutex_t.
+// PthreadMutex is a lock that libibverbs keeps in its objects. Go code leaves
+// it alone. In C it is pthread_mutex_t.
 type PthreadMutex struct {
 	_      structs.HostLayout
 	_      [0]uint64
 	opaque [sizeOfPthreadMutexOpaque]byte
 }
 
-// PthreadCond is C's pthread_cond_t.
+// PthreadCond is a condition variable that libibverbs keeps in its objects. Go
+// code leaves it alone. In C it is pthread_cond_t.
 type PthreadCond struct {
 	_      structs.HostLayout
 	_      [0]uint64
@@ -3561,7 +3580,8 @@ type QPEx struct {
 	WRFlush             ffi.Func  // void (*wr_flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t len, uint8_t type, uint8_t level)
 }
 
-// ECE is C's struct ibv_ece.
+// ECE holds the vendor options of enhanced connection establishment. In C it is
+// struct ibv_ece.
 type ECE struct {
 	_        structs.HostLayout
 	VendorID uint32 // uint32_t vendor_id
@@ -3592,13 +3612,15 @@ type CQ struct {
 	AsyncEventsCompleted uint32       // uint32_t async_events_completed
 }
 
-// PollCQAttr is C's struct ibv_poll_cq_attr.
+// PollCQAttr is reserved for options of [StartPoll]. In C it is struct
+// ibv_poll_cq_attr.
 type PollCQAttr struct {
 	_        structs.HostLayout
 	CompMask uint32 // uint32_t comp_mask
 }
 
-// WCTMInfo is C's struct ibv_wc_tm_info.
+// WCTMInfo holds the tag and the application's data of a tag matching
+// completion. In C it is struct ibv_wc_tm_info.
 type WCTMInfo struct {
 	_    structs.HostLayout
 	Tag  uint64 // uint64_t tag
@@ -3641,14 +3663,16 @@ type CQEx struct {
 	ReadCompletionWallclockNS ffi.Func     // uint64_t (*read_completion_wallclock_ns)(struct ibv_cq_ex *current)
 }
 
-// ModerateCQ is C's struct ibv_moderate_cq.
+// ModerateCQ says after how many completions or microseconds a CQ raises an
+// event. In C it is struct ibv_moderate_cq.
 type ModerateCQ struct {
 	_        structs.HostLayout
 	CQCount  uint16 // uint16_t cq_count
 	CQPeriod uint16 // uint16_t cq_period
 }
 
-// ModifyCQAttr is C's struct ibv_modify_cq_attr.
+// ModifyCQAttr holds the settings that [ModifyCQ] changes. In C it is struct
+// ibv_modify_cq_attr.
 type ModifyCQAttr struct {
 	_        structs.HostLayout
 	AttrMask CQAttrMask // uint32_t attr_mask
@@ -3664,16 +3688,18 @@ type AH struct {
 	Handle  uint32   // uint32_t handle
 }
 
-// FlowEthFilter is C's struct ibv_flow_eth_filter.
+// FlowEthFilter holds the fields of an Ethernet header that a flow rule
+// compares, in network order. In C it is struct ibv_flow_eth_filter.
 type FlowEthFilter struct {
 	_         structs.HostLayout
 	DstMAC    [6]uint8 // uint8_t dst_mac[6]
 	SrcMAC    [6]uint8 // uint8_t src_mac[6]
-	EtherType uint16   // uint16_t ether_type
-	VLANTag   uint16   // uint16_t vlan_tag
+	EtherType ffi.BE16 // uint16_t ether_type
+	VLANTag   ffi.BE16 // uint16_t vlan_tag
 }
 
-// FlowSpecEth is C's struct ibv_flow_spec_eth.
+// FlowSpecEth matches packets by their Ethernet header. In C it is struct
+// ibv_flow_spec_eth.
 type FlowSpecEth struct {
 	_    structs.HostLayout
 	Type FlowSpecType  // enum ibv_flow_spec_type type
@@ -3682,14 +3708,16 @@ type FlowSpecEth struct {
 	Mask FlowEthFilter // struct ibv_flow_eth_filter mask
 }
 
-// FlowIPv4Filter is C's struct ibv_flow_ipv4_filter.
+// FlowIPv4Filter holds the IPv4 addresses that a flow rule compares, in network
+// order. In C it is struct ibv_flow_ipv4_filter.
 type FlowIPv4Filter struct {
 	_     structs.HostLayout
-	SrcIP uint32 // uint32_t src_ip
-	DstIP uint32 // uint32_t dst_ip
+	SrcIP ffi.BE32 // uint32_t src_ip
+	DstIP ffi.BE32 // uint32_t dst_ip
 }
 
-// FlowSpecIPv4 is C's struct ibv_flow_spec_ipv4.
+// FlowSpecIPv4 matches packets by their IPv4 addresses. In C it is struct
+// ibv_flow_spec_ipv4.
 type FlowSpecIPv4 struct {
 	_    structs.HostLayout
 	Type FlowSpecType   // enum ibv_flow_spec_type type
@@ -3698,18 +3726,20 @@ type FlowSpecIPv4 struct {
 	Mask FlowIPv4Filter // struct ibv_flow_ipv4_filter mask
 }
 
-// FlowIPv4ExtFilter is C's struct ibv_flow_ipv4_ext_filter.
+// FlowIPv4ExtFilter holds the fields of an IPv4 header that a flow rule
+// compares, in network order. In C it is struct ibv_flow_ipv4_ext_filter.
 type FlowIPv4ExtFilter struct {
 	_     structs.HostLayout
-	SrcIP uint32 // uint32_t src_ip
-	DstIP uint32 // uint32_t dst_ip
-	Proto uint8  // uint8_t proto
-	TOS   uint8  // uint8_t tos
-	TTL   uint8  // uint8_t ttl
-	Flags uint8  // uint8_t flags
+	SrcIP ffi.BE32 // uint32_t src_ip
+	DstIP ffi.BE32 // uint32_t dst_ip
+	Proto uint8    // uint8_t proto
+	TOS   uint8    // uint8_t tos
+	TTL   uint8    // uint8_t ttl
+	Flags uint8    // uint8_t flags
 }
 
-// FlowSpecIPv4Ext is C's struct ibv_flow_spec_ipv4_ext.
+// FlowSpecIPv4Ext matches packets by their IPv4 addresses, protocol, TOS, TTL
+// and flags. In C it is struct ibv_flow_spec_ipv4_ext.
 type FlowSpecIPv4Ext struct {
 	_    structs.HostLayout
 	Type FlowSpecType      // enum ibv_flow_spec_type type
@@ -3718,18 +3748,20 @@ type FlowSpecIPv4Ext struct {
 	Mask FlowIPv4ExtFilter // struct ibv_flow_ipv4_ext_filter mask
 }
 
-// FlowIPv6Filter is C's struct ibv_flow_ipv6_filter.
+// FlowIPv6Filter holds the fields of an IPv6 header that a flow rule compares,
+// in network order. In C it is struct ibv_flow_ipv6_filter.
 type FlowIPv6Filter struct {
 	_            structs.HostLayout
 	SrcIP        [16]uint8 // uint8_t src_ip[16]
 	DstIP        [16]uint8 // uint8_t dst_ip[16]
-	FlowLabel    uint32    // uint32_t flow_label
+	FlowLabel    ffi.BE32  // uint32_t flow_label
 	NextHdr      uint8     // uint8_t next_hdr
 	TrafficClass uint8     // uint8_t traffic_class
 	HopLimit     uint8     // uint8_t hop_limit
 }
 
-// FlowSpecIPv6 is C's struct ibv_flow_spec_ipv6.
+// FlowSpecIPv6 matches packets by their IPv6 header. In C it is struct
+// ibv_flow_spec_ipv6.
 type FlowSpecIPv6 struct {
 	_    structs.HostLayout
 	Type FlowSpecType   // enum ibv_flow_spec_type type
@@ -3738,14 +3770,16 @@ type FlowSpecIPv6 struct {
 	Mask FlowIPv6Filter // struct ibv_flow_ipv6_filter mask
 }
 
-// FlowESPFilter is C's struct ibv_flow_esp_filter.
+// FlowESPFilter holds the fields of an ESP header that a flow rule compares, in
+// network order. In C it is struct ibv_flow_esp_filter.
 type FlowESPFilter struct {
 	_   structs.HostLayout
-	SPI uint32 // uint32_t spi
-	Seq uint32 // uint32_t seq
+	SPI ffi.BE32 // uint32_t spi
+	Seq ffi.BE32 // uint32_t seq
 }
 
-// FlowSpecESP is C's struct ibv_flow_spec_esp.
+// FlowSpecESP matches packets by their IPsec ESP header. In C it is struct
+// ibv_flow_spec_esp.
 type FlowSpecESP struct {
 	_    structs.HostLayout
 	Type FlowSpecType  // enum ibv_flow_spec_type type
@@ -3754,14 +3788,16 @@ type FlowSpecESP struct {
 	Mask FlowESPFilter // struct ibv_flow_esp_filter mask
 }
 
-// FlowTCPUDPFilter is C's struct ibv_flow_tcp_udp_filter.
+// FlowTCPUDPFilter holds the ports that a flow rule compares, in network order.
+// In C it is struct ibv_flow_tcp_udp_filter.
 type FlowTCPUDPFilter struct {
 	_       structs.HostLayout
-	DstPort uint16 // uint16_t dst_port
-	SrcPort uint16 // uint16_t src_port
+	DstPort ffi.BE16 // uint16_t dst_port
+	SrcPort ffi.BE16 // uint16_t src_port
 }
 
-// FlowSpecTCPUDP is C's struct ibv_flow_spec_tcp_udp.
+// FlowSpecTCPUDP matches packets by their TCP or UDP ports. In C it is struct
+// ibv_flow_spec_tcp_udp.
 type FlowSpecTCPUDP struct {
 	_    structs.HostLayout
 	Type FlowSpecType     // enum ibv_flow_spec_type type
@@ -3770,15 +3806,17 @@ type FlowSpecTCPUDP struct {
 	Mask FlowTCPUDPFilter // struct ibv_flow_tcp_udp_filter mask
 }
 
-// FlowGREFilter is C's struct ibv_flow_gre_filter.
+// FlowGREFilter holds the fields of a GRE header that a flow rule compares, in
+// network order. In C it is struct ibv_flow_gre_filter.
 type FlowGREFilter struct {
 	_          structs.HostLayout
-	CKSRes0Ver uint16 // uint16_t c_ks_res0_ver
-	Protocol   uint16 // uint16_t protocol
-	Key        uint32 // uint32_t key
+	CKSRes0Ver ffi.BE16 // uint16_t c_ks_res0_ver
+	Protocol   ffi.BE16 // uint16_t protocol
+	Key        ffi.BE32 // uint32_t key
 }
 
-// FlowSpecGRE is C's struct ibv_flow_spec_gre.
+// FlowSpecGRE matches packets by their GRE header. In C it is struct
+// ibv_flow_spec_gre.
 type FlowSpecGRE struct {
 	_    structs.HostLayout
 	Type FlowSpecType  // enum ibv_flow_spec_type type
@@ -3787,13 +3825,15 @@ type FlowSpecGRE struct {
 	Mask FlowGREFilter // struct ibv_flow_gre_filter mask
 }
 
-// FlowMPLSFilter is C's struct ibv_flow_mpls_filter.
+// FlowMPLSFilter holds the MPLS label stack entry that a flow rule compares, in
+// network order. In C it is struct ibv_flow_mpls_filter.
 type FlowMPLSFilter struct {
 	_     structs.HostLayout
-	Label uint32 // uint32_t label
+	Label ffi.BE32 // uint32_t label
 }
 
-// FlowSpecMPLS is C's struct ibv_flow_spec_mpls.
+// FlowSpecMPLS matches packets by an MPLS label. In C it is struct
+// ibv_flow_spec_mpls.
 type FlowSpecMPLS struct {
 	_    structs.HostLayout
 	Type FlowSpecType   // enum ibv_flow_spec_type type
@@ -3802,13 +3842,15 @@ type FlowSpecMPLS struct {
 	Mask FlowMPLSFilter // struct ibv_flow_mpls_filter mask
 }
 
-// FlowTunnelFilter is C's struct ibv_flow_tunnel_filter.
+// FlowTunnelFilter holds the VXLAN network identifier that a flow rule
+// compares, in network order. In C it is struct ibv_flow_tunnel_filter.
 type FlowTunnelFilter struct {
 	_        structs.HostLayout
-	TunnelID uint32 // uint32_t tunnel_id
+	TunnelID ffi.BE32 // uint32_t tunnel_id
 }
 
-// FlowSpecTunnel is C's struct ibv_flow_spec_tunnel.
+// FlowSpecTunnel matches packets by their VXLAN tunnel. In C it is struct
+// ibv_flow_spec_tunnel.
 type FlowSpecTunnel struct {
 	_    structs.HostLayout
 	Type FlowSpecType     // enum ibv_flow_spec_type type
@@ -3817,7 +3859,8 @@ type FlowSpecTunnel struct {
 	Mask FlowTunnelFilter // struct ibv_flow_tunnel_filter mask
 }
 
-// FlowSpecActionTag is C's struct ibv_flow_spec_action_tag.
+// FlowSpecActionTag makes a flow rule put a tag in the completions of its
+// packets. In C it is struct ibv_flow_spec_action_tag.
 type FlowSpecActionTag struct {
 	_     structs.HostLayout
 	Type  FlowSpecType // enum ibv_flow_spec_type type
@@ -3825,14 +3868,16 @@ type FlowSpecActionTag struct {
 	TagID uint32       // uint32_t tag_id
 }
 
-// FlowSpecActionDrop is C's struct ibv_flow_spec_action_drop.
+// FlowSpecActionDrop makes a flow rule drop its packets. In C it is struct
+// ibv_flow_spec_action_drop.
 type FlowSpecActionDrop struct {
 	_    structs.HostLayout
 	Type FlowSpecType // enum ibv_flow_spec_type type
 	Size uint16       // uint16_t size
 }
 
-// FlowSpecActionHandle is C's struct ibv_flow_spec_action_handle.
+// FlowSpecActionHandle makes a flow rule apply a [FlowAction] to its packets.
+// In C it is struct ibv_flow_spec_action_handle.
 type FlowSpecActionHandle struct {
 	_      structs.HostLayout
 	Type   FlowSpecType // enum ibv_flow_spec_type type
@@ -3840,7 +3885,8 @@ type FlowSpecActionHandle struct {
 	Action *FlowAction  // const struct ibv_flow_action *action
 }
 
-// FlowSpecCounterAction is C's struct ibv_flow_spec_counter_action.
+// FlowSpecCounterAction makes a flow rule count its packets in a set of
+// [Counters]. In C it is struct ibv_flow_spec_counter_action.
 type FlowSpecCounterAction struct {
 	_        structs.HostLayout
 	Type     FlowSpecType // enum ibv_flow_spec_type type
@@ -4004,7 +4050,8 @@ func (r *FlowSpec) SetFlowCount(v FlowSpecCounterAction) {
 	ffi.Store(unsafe.Pointer(r), v)
 }
 
-// FlowSpecHdr is C's the type of ibv_flow_spec.hdr.
+// FlowSpecHdr is the type and size that every flow specification begins with.
+// In C it is the type of ibv_flow_spec.hdr.
 type FlowSpecHdr struct {
 	_    structs.HostLayout
 	Type FlowSpecType // enum ibv_flow_spec_type type
@@ -4039,7 +4086,8 @@ type FlowAction struct {
 	Context *Context // struct ibv_context *context
 }
 
-// FlowActionESPAttr is C's struct ibv_flow_action_esp_attr.
+// FlowActionESPAttr describes the IPsec ESP action that [CreateFlowActionESP]
+// makes. In C it is struct ibv_flow_action_esp_attr.
 type FlowActionESPAttr struct {
 	_           structs.HostLayout
 	ESPAttr     *FlowActionESP      // struct ib_uverbs_flow_action_esp *esp_attr
@@ -4138,7 +4186,8 @@ type CQInitAttrEx struct {
 	ParentDomain *PD               // struct ibv_pd *parent_domain
 }
 
-// CompCntrCaps is C's struct ibv_comp_cntr_caps.
+// CompCntrCaps reports the limits of completion counters. In C it is struct
+// ibv_comp_cntr_caps.
 type CompCntrCaps struct {
 	_                    structs.HostLayout
 	MaxValue             uint64             // uint64_t max_value
@@ -4154,7 +4203,8 @@ type CompCntr struct {
 	Handle  uint32   // uint32_t handle
 }
 
-// CompCntrInitAttr is C's struct ibv_comp_cntr_init_attr.
+// CompCntrInitAttr says what kind of counter [CreateCompCntr] makes. In C it is
+// struct ibv_comp_cntr_init_attr.
 type CompCntrInitAttr struct {
 	_        structs.HostLayout
 	CompMask uint32       // uint32_t comp_mask
@@ -4162,14 +4212,17 @@ type CompCntrInitAttr struct {
 	Flags    uint32       // uint32_t flags
 }
 
-// QPAttachCompCntrAttr is C's struct ibv_qp_attach_comp_cntr_attr.
+// QPAttachCompCntrAttr selects the operations of a QP that a completion counter
+// counts. In C it is struct ibv_qp_attach_comp_cntr_attr.
 type QPAttachCompCntrAttr struct {
 	_        structs.HostLayout
 	CompMask uint32             // uint32_t comp_mask
 	OpMask   QPAttachCompCntrOp // uint32_t op_mask
 }
 
-// ParentDomainInitAttr is C's struct ibv_parent_domain_init_attr.
+// ParentDomainInitAttr names the protection domain, thread domain and allocator
+// that [AllocParentDomain] joins. In C it is struct
+// ibv_parent_domain_init_attr.
 type ParentDomainInitAttr struct {
 	_         structs.HostLayout
 	PD        *PD                      // struct ibv_pd *pd
@@ -4180,7 +4233,8 @@ type ParentDomainInitAttr struct {
 	PDContext ffi.UserData             // void *pd_context
 }
 
-// DMAHInitAttr is C's struct ibv_dmah_init_attr.
+// DMAHInitAttr holds the PCIe processing hints of a DMA handle. In C it is
+// struct ibv_dmah_init_attr.
 type DMAHInitAttr struct {
 	_          structs.HostLayout
 	CompMask   DMAHInitAttrMask // uint32_t comp_mask
@@ -4189,7 +4243,8 @@ type DMAHInitAttr struct {
 	TPHMemType TPHMemType       // uint8_t tph_mem_type
 }
 
-// CountersInitAttr is C's struct ibv_counters_init_attr.
+// CountersInitAttr is reserved for options of [CreateCounters]. In C it is
+// struct ibv_counters_init_attr.
 type CountersInitAttr struct {
 	_        structs.HostLayout
 	CompMask uint32 // uint32_t comp_mask
@@ -4202,7 +4257,8 @@ type Counters struct {
 	Context *Context // struct ibv_context *context
 }
 
-// CounterAttachAttr is C's struct ibv_counter_attach_attr.
+// CounterAttachAttr says what one counter of a set counts. In C it is struct
+// ibv_counter_attach_attr.
 type CounterAttachAttr struct {
 	_           structs.HostLayout
 	CounterDesc CounterDescription // enum ibv_counter_description counter_desc
@@ -4210,21 +4266,22 @@ type CounterAttachAttr struct {
 	CompMask    uint32             // uint32_t comp_mask
 }
 
-// ValuesEx is C's struct ibv_values_ex.
+// ValuesEx receives the device's clock. In C it is struct ibv_values_ex.
 type ValuesEx struct {
 	_        structs.HostLayout
 	CompMask ValuesMask // uint32_t comp_mask
 	RawClock Timespec   // struct timespec raw_clock
 }
 
-// Timespec is C's struct timespec.
+// Timespec is a time in seconds and nanoseconds. In C it is struct timespec.
 type Timespec struct {
 	_      structs.HostLayout
 	TvSec  int64 // time_t tv_sec
 	TvNsec int64 // long tv_nsec
 }
 
-// VerbsExPrivate is C's struct verbs_ex_private.
+// VerbsExPrivate is the state that libibverbs keeps to itself in a context. In
+// C it is struct verbs_ex_private.
 //
 // The headers do not define it, so only pointers to it have a meaning.
 type VerbsExPrivate struct {
@@ -4311,7 +4368,8 @@ type SAPathRec struct {
 	Preference             uint8    // uint8_t preference
 }
 
-// SAMCMemberRec is C's struct ibv_sa_mcmember_rec.
+// SAMCMemberRec is the subnet administrator's record of a port's membership in
+// a multicast group. In C it is struct ibv_sa_mcmember_rec.
 type SAMCMemberRec struct {
 	_                      structs.HostLayout
 	MGID                   GID    // union ibv_gid mgid
@@ -4334,7 +4392,8 @@ type SAMCMemberRec struct {
 	ProxyJoin              int32  // int proxy_join
 }
 
-// SAServiceRec is C's struct ibv_sa_service_rec.
+// SAServiceRec is the subnet administrator's record of a registered service. In
+// C it is struct ibv_sa_service_rec.
 type SAServiceRec struct {
 	_      structs.HostLayout
 	ID     uint64    // uint64_t id
@@ -4408,7 +4467,7 @@ type cCompatIBVPortAttr struct {
 // WCStatusStr returns libibverbs' description of a completion status. In C it
 // is ibv_wc_status_str.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func WCStatusStr(status WCStatus) (string, error) {
 	fn, err := sym_ibv_wc_status_str.Resolve()
 	if err != nil {
@@ -4422,8 +4481,8 @@ func WCStatusStr(status WCStatus) (string, error) {
 // RateToMult returns rate in units of 2.5 Gb/s, or -1 if it has no such value.
 // In C it is ibv_rate_to_mult.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_rate_to_mult(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_rate_to_mult(3).
 func RateToMult(rate Rate) (int32, error) {
 	fn, err := sym_ibv_rate_to_mult.Resolve()
 	if err != nil {
@@ -4436,8 +4495,8 @@ func RateToMult(rate Rate) (int32, error) {
 // MultToRate returns the rate that is mult times 2.5 Gb/s, or IBV_RATE_MAX if
 // there is none. In C it is mult_to_ibv_rate.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_rate_to_mult(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_rate_to_mult(3).
 func MultToRate(mult int32) (Rate, error) {
 	fn, err := sym_mult_to_ibv_rate.Resolve()
 	if err != nil {
@@ -4450,8 +4509,8 @@ func MultToRate(mult int32) (Rate, error) {
 // RateToMbps returns rate in Mb/s, or -1 if it is unknown. In C it is
 // ibv_rate_to_mbps.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_rate_to_mbps(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_rate_to_mbps(3).
 func RateToMbps(rate Rate) (int32, error) {
 	fn, err := sym_ibv_rate_to_mbps.Resolve()
 	if err != nil {
@@ -4464,8 +4523,8 @@ func RateToMbps(rate Rate) (int32, error) {
 // MbpsToRate returns the rate of exactly mbps Mb/s, or IBV_RATE_MAX if there is
 // none. In C it is mbps_to_ibv_rate.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_rate_to_mbps(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_rate_to_mbps(3).
 func MbpsToRate(mbps int32) (Rate, error) {
 	fn, err := sym_mbps_to_ibv_rate.Resolve()
 	if err != nil {
@@ -4478,7 +4537,7 @@ func MbpsToRate(mbps int32) (Rate, error) {
 // WROpcodeStr returns libibverbs' name for a send opcode. In C it is
 // ibv_wr_opcode_str.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func WROpcodeStr(opcode WROpcode) (string, error) {
 	fn, err := sym_ibv_wr_opcode_str.Resolve()
 	if err != nil {
@@ -5226,16 +5285,16 @@ func WRAbortDirect(s *ffi.Stack, qp *QPEx) {
 // WRAtomicWrite begins a request that stores 8 bytes into remote memory
 // indivisibly. In C it is ibv_wr_atomic_write.
 //
-// The slice must hold 8 bytes; its length is not checked. Call it between
-// [WRStart] and [WRComplete]. Its slot is valid only if the QP was created with
+// The slice must hold 8 bytes, or it panics. Call it between [WRStart] and
+// [WRComplete]. Its slot is valid only if the QP was created with
 // IBV_QP_EX_WITH_ATOMIC_WRITE in SendOpsFlags. The C struct grew without a size
 // field, so any other slot may hold garbage rather than nil.
 //
 // It calls the provider's ibv_qp_ex.wr_atomic_write. It panics if the provider
 // has none.
 func WRAtomicWrite(qp *QPEx, rkey uint32, remoteAddr uint64, atomicWR []byte) {
-	if atomicWR == nil {
-		panic(ffi.ArgumentError("ibv_wr_atomic_write", "atomicWR is nil"))
+	if len(atomicWR) < 8 {
+		panic(ffi.ArgumentError("ibv_wr_atomic_write", "atomicWR is shorter than 8"))
 	}
 	fn := qp.WRAtomicWrite
 	if fn == 0 {
@@ -5251,13 +5310,13 @@ func WRAtomicWrite(qp *QPEx, rkey uint32, remoteAddr uint64, atomicWR []byte) {
 // it, nor wait for a lock that another goroutine holds between two calls. A nil
 // s makes an ordinary call. See [ffi.Stack].
 //
-// The slice must hold 8 bytes; its length is not checked. Call it between
-// [WRStart] and [WRComplete]. Its slot is valid only if the QP was created with
+// The slice must hold 8 bytes, or it panics. Call it between [WRStart] and
+// [WRComplete]. Its slot is valid only if the QP was created with
 // IBV_QP_EX_WITH_ATOMIC_WRITE in SendOpsFlags. The C struct grew without a size
 // field, so any other slot may hold garbage rather than nil.
 func WRAtomicWriteDirect(s *ffi.Stack, qp *QPEx, rkey uint32, remoteAddr uint64, atomicWR []byte) {
-	if atomicWR == nil {
-		panic(ffi.ArgumentError("ibv_wr_atomic_write", "atomicWR is nil"))
+	if len(atomicWR) < 8 {
+		panic(ffi.ArgumentError("ibv_wr_atomic_write", "atomicWR is shorter than 8"))
 	}
 	fn := qp.WRAtomicWrite
 	if fn == 0 {
@@ -6019,8 +6078,8 @@ func FreeDeviceList(list []*Device) error {
 // GetDeviceName returns the name by which the kernel knows device, such as
 // mlx5_0. In C it is ibv_get_device_name.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_get_device_name(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_get_device_name(3).
 func GetDeviceName(device *Device) (string, error) {
 	fn, err := sym_ibv_get_device_name.Resolve()
 	if err != nil {
@@ -6051,8 +6110,8 @@ func GetDeviceIndex(device *Device) (int, error) {
 // GetDeviceGUID returns the node GUID of device, or zero if it cannot be read.
 // In C it is ibv_get_device_guid.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_get_device_guid(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_get_device_guid(3).
 func GetDeviceGUID(device *Device) (ffi.BE64, error) {
 	fn, err := sym_ibv_get_device_guid.Resolve()
 	if err != nil {
@@ -8111,8 +8170,8 @@ func QPAttachCompCntr(qp *QP, compCntr *CompCntr, attr *QPAttachCompCntrAttr) er
 // The result is 1 or 0, or a set of [QueryQPDataInOrderCaps] if flags has
 // IBV_QUERY_QP_DATA_IN_ORDER_RETURN_CAPS.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_query_qp_data_in_order(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_query_qp_data_in_order(3).
 func QueryQPDataInOrder(qp *QP, op WROpcode, flags QueryQPDataInOrderFlags) (int32, error) {
 	fn, err := sym_ibv_query_qp_data_in_order.Resolve()
 	if err != nil {
@@ -8537,8 +8596,8 @@ func ForkInit() error {
 // IsForkInitialized reports whether fork protection is off, on, or needless on
 // this kernel. In C it is ibv_is_fork_initialized.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_is_fork_initialized(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_is_fork_initialized(3).
 func IsForkInitialized() (ForkStatus, error) {
 	fn, err := sym_ibv_is_fork_initialized.Resolve()
 	if err != nil {
@@ -8551,8 +8610,8 @@ func IsForkInitialized() (ForkStatus, error) {
 // NodeTypeStr returns libibverbs' description of a kind of node. In C it is
 // ibv_node_type_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_event_type_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_event_type_str(3).
 func NodeTypeStr(nodeType NodeType) (string, error) {
 	fn, err := sym_ibv_node_type_str.Resolve()
 	if err != nil {
@@ -8566,8 +8625,8 @@ func NodeTypeStr(nodeType NodeType) (string, error) {
 // PortStateStr returns libibverbs' name for a port state. In C it is
 // ibv_port_state_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_event_type_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_event_type_str(3).
 func PortStateStr(portState PortState) (string, error) {
 	fn, err := sym_ibv_port_state_str.Resolve()
 	if err != nil {
@@ -8581,8 +8640,8 @@ func PortStateStr(portState PortState) (string, error) {
 // EventTypeStr returns libibverbs' description of a kind of async event. In C
 // it is ibv_event_type_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibv_event_type_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibv_event_type_str(3).
 func EventTypeStr(event EventType) (string, error) {
 	fn, err := sym_ibv_event_type_str.Resolve()
 	if err != nil {
@@ -8596,7 +8655,7 @@ func EventTypeStr(event EventType) (string, error) {
 // ResolveEthL2FromGID looks up the MAC address of the RoCE destination in attr
 // and returns its VLAN id. In C it is ibv_resolve_eth_l2_from_gid.
 //
-// When C returns other than 0, the error holds that as its Code, and errno.
+// C returns 0, or an errno that becomes the error.
 func ResolveEthL2FromGID(context *Context, attr *AHAttr, ethMAC *[6]uint8) (vid uint16, err error) {
 	fn, err := sym_ibv_resolve_eth_l2_from_gid.Resolve()
 	if err != nil {
@@ -8605,7 +8664,7 @@ func ResolveEthL2FromGID(context *Context, attr *AHAttr, ethMAC *[6]uint8) (vid 
 	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(context)), uintptr(unsafe.Pointer(attr)), uintptr(unsafe.Pointer(ethMAC)), uintptr(unsafe.Pointer(&vid)), 0, 0)
 	status := int32(r)
 	if status != 0 {
-		return vid, ffi.CodeError("ibv_resolve_eth_l2_from_gid", int(status), errno)
+		return vid, ffi.StatusError("ibv_resolve_eth_l2_from_gid", int(status), errno)
 	}
 	return vid, nil
 }
@@ -8801,7 +8860,7 @@ func QueryPort(context *Context, portNum uint8, portAttr *PortAttr) error {
 //
 // The device keeps using the memory after the call and the garbage collector
 // does not know it: keep the slice alive and pinned, or off the Go heap, until
-// [DeregMR] succeeds.
+// [DeregMR] succeeds. [RegMRImplicit] registers the whole address space.
 //
 // When C returns NULL, the error holds errno. See ibv_reg_mr(3).
 func RegMR(pd *PD, addr []byte, access AccessFlags) (*MR, error) {

@@ -9,6 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+type state uint32
+
+func (state) String() string { return "BROKEN" }
+
 func TestErrorConventions(t *testing.T) {
 	const busy, stale = syscall.EBUSY, syscall.EAGAIN
 	negative := -int32(busy)
@@ -27,6 +31,8 @@ func TestErrorConventions(t *testing.T) {
 		"no errno":         {ErrnoError("f", 0), syscall.EIO, 0, "failed without setting errno"},
 		"code with errno":  {CodeError("f", -3, busy), busy, -3, "returned -3: " + busy.Error()},
 		"code alone":       {CodeError("f", -3, 0), syscall.EIO, -3, "returned -3 without setting errno"},
+		"enum with errno":  {EnumError("f", state(2), busy), busy, 2, "BROKEN: " + busy.Error()},
+		"enum alone":       {EnumError("f", state(2), 0), syscall.EIO, 2, "BROKEN"},
 		"slot":             {SlotError("f", "ops.g"), syscall.EOPNOTSUPP, 0, "not supported: the provider left ops.g unset"},
 		"argument":         {ArgumentError("f", "name holds a NUL"), syscall.EINVAL, 0, "name holds a NUL"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
@@ -38,6 +39,13 @@ func TestLoadFailureNamesItsCause(t *testing.T) {
 		}
 		assert.ErrorContains(t, symbolErr, "wanted")
 	}
+}
+
+func TestALibraryForOtherCPUsIsUnsupported(t *testing.T) {
+	require.NoError(t, NewLibraryFor("libc.so.6", "mips", runtime.GOARCH).Load())
+	_, err := NewLibraryFor("libc.so.6", "mips").Symbol("getpid").Resolve()
+	require.ErrorIs(t, err, errors.ErrUnsupported)
+	assert.ErrorContains(t, err, "its bindings are for mips, not "+runtime.GOARCH)
 }
 
 func TestFailedLoadIsTriedAgain(t *testing.T) {

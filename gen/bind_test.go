@@ -70,18 +70,34 @@ func TestARuleForSomethingAbsentIsOnlyListed(t *testing.T) {
 }
 
 func TestARuleThatContradictsTheHeaderIsAnError(t *testing.T) {
-	const header = "enum acme_e { ACME_A }; struct acme_s { int n; int *p; }; int acme_f(int n, int *p, void *v);"
+	const header = "enum acme_e { ACME_A }; struct acme_s { int n; int *p; }; int acme_f(int n, int *p, void *v);" +
+		"enum acme_odd { ACME_B = 1 }; struct acme_r { const void *at; unsigned bits : 9; };" +
+		"static inline void acme_keep(struct acme_r *r, const char *text, int *n) { r[0].at = text; r[1].at = n; }"
 	for rule, want := range map[string]string{
-		`functions.acme_f.slices = { n = "p" }`:                    "n is int32, not a pointer",
-		`functions.acme_f.slices = { v = "p" }`:                    "p is *int32, which cannot hold a length",
-		`functions.acme_f = { slices = { p = "n" }, out = ["p"] }`: "p cannot be both slice and out",
-		`functions.acme_f.out = ["v"]`:                             "v is a void *",
-		`functions.acme_f.types = { p = "acme_e" }`:                "cannot be shown as acme_e",
-		`functions.acme_f.errors = "null"`:                         "does not suit a result of type int32",
-		`functions.acme_f = { errors = "value", direct = true }`:   "a direct call does not report errno",
-		`types.acme_s.bits = 8`:                                    "are for enums",
-		`types.acme_e.fields = { n = "bool" }`:                     "this is an enum",
-		`types.acme_s.slices = { p = "p" }`:                        "p cannot hold a length",
+		`functions.acme_f.slices = { n = "p" }`:                           "n is int32, not a pointer",
+		`functions.acme_f.slices = { v = "p" }`:                           "p is *int32, which cannot hold a length",
+		`functions.acme_f = { slices = { p = "n" }, out = ["p"] }`:        "p cannot be both slice and out",
+		`functions.acme_f.out = ["v"]`:                                    "v is a void *",
+		`functions.acme_f.types = { p = "acme_e" }`:                       "cannot be shown as acme_e",
+		`functions.acme_f.errors = "null"`:                                "does not suit a result of type int32",
+		`functions.acme_f = { errors = "value", direct = true }`:          "a direct call does not report errno",
+		`functions."acme_?".slices = { n = "p" }`:                         "n is int32, not a pointer",
+		`functions."acme_*".name = "F"`:                                   "name is for one function",
+		`functions.acme_keep.types = { text = "string" }`:                 "keeps the address in text",
+		`functions.acme_keep.out = ["n"]`:                                 "keeps the address in n",
+		`functions.acme_f.needs = { p = "n" }`:                            "p is in needs, so it must be listed in slices",
+		`functions.acme_f.needs = { p = "1); } int x(void) { (2" }`:       "is not a C expression",
+		`functions.acme_f = { slices = { p = "" }, needs = { p = "m" } }`: "what it needs of p: the C parser cannot read it at m",
+		`types.acme_odd.errors = "code"`:                                  "takes 0 for success",
+		`types.acme_e.errors = "errno"`:                                   "does not suit the enum",
+		`types.acme_s.fields = { n = "be16" }`:                            "cannot be shown as be16",
+		`types.acme_r.fields = { bits = "be32" }`:                         "which has no byte order",
+		`cpus = ["x86_64"]`:                                               "is not one of amd64, arm64",
+		`cpus = []`:                                                       "cpus is empty",
+		`type_names = "typedef"`:                                          `is not "tags" or "typedefs"`,
+		`types.acme_s.bits = 8`:                                           "are for enums",
+		`types.acme_e.fields = { n = "bool" }`:                            "this is an enum",
+		`types.acme_s.slices = { p = "p" }`:                               "p cannot hold a length",
 	} {
 		_, err := load(header, rule)
 		assert.ErrorContains(t, err, "acme.toml:6: ", rule)

@@ -233,6 +233,11 @@ func (l *loader) input(r *Rules, used []bind.Used) (parse.Input, error) {
 		if rule, key := r.file.Functions[name], (rules.Key{"functions", name, "variadic"}); r.file.Has(key) {
 			in.Signatures = append(in.Signatures, parse.Signature{Name: name, Of: cmp.Or(rule.Of, name), Params: rule.Variadic, Position: r.file.At(key)})
 		}
+		for _, param := range slices.Sorted(maps.Keys(r.file.Functions[name].Needs)) {
+			in.Lengths = append(in.Lengths, parse.Length{
+				Function: name, Param: param, Expr: r.file.Functions[name].Needs[param], Position: r.file.At(rules.Key{"functions", name, "needs", param}),
+			})
+		}
 		if r.file.Has(rules.Key{"functions", name, "params"}) {
 			in.MacroParams[name] = r.file.Functions[name].Params
 		}

@@ -32,6 +32,16 @@ func TestFormat2StillOpens(t *testing.T) {
 	assert.Equal(t, fromHeaders, w.code("wide_gen.go"))
 }
 
+func TestFormat3StillOpens(t *testing.T) {
+	dir, err := filepath.Abs("testdata/format3")
+	require.NoError(t, err)
+	w := newWorkspace(t)
+	w.succeeds("generate", "-config", filepath.Join(dir, "extended.toml"))
+	fromHeaders := w.code("extended_gen.go")
+	w.succeeds("generate", "-model", filepath.Join(dir, "model.json"))
+	assert.Equal(t, fromHeaders, w.code("extended_gen.go"))
+}
+
 // code leaves out a file's comments, of which an older format may say less.
 func (w workspace) code(name string) string {
 	return regexp.MustCompile(`\s*//.*`).ReplaceAllString(w.get(name), "")

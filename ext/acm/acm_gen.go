@@ -64,7 +64,8 @@ type Hdr struct {
 	TID     uint64   // uint64_t tid
 }
 
-// EPInfo is C's union acm_ep_info.
+// EPInfo holds an endpoint as an address, a name or a path record. In C it is
+// union acm_ep_info.
 type EPInfo struct {
 	_    structs.HostLayout
 	_    [0]uint64
@@ -101,7 +102,8 @@ func (r *EPInfo) SetPath(v verbs.PathRecord) {
 	ffi.Store(unsafe.Pointer(r), v)
 }
 
-// EPAddrData is C's struct acm_ep_addr_data.
+// EPAddrData is one source, destination or path in a resolve message. In C it
+// is struct acm_ep_addr_data.
 type EPAddrData struct {
 	_        structs.HostLayout
 	Flags    uint32 // uint32_t flags
@@ -142,7 +144,8 @@ func (r *PerfMsg) Data(n int) []uint64 {
 	return unsafe.Slice((*uint64)(unsafe.Add(unsafe.Pointer(r), 16)), n)
 }
 
-// EPConfigData is C's struct acm_ep_config_data.
+// EPConfigData describes one of the daemon's endpoints, and lists its
+// addresses. In C it is struct acm_ep_config_data.
 type EPConfigData struct {
 	_           structs.HostLayout
 	DevGUID     uint64    // uint64_t dev_guid

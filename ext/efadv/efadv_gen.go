@@ -255,7 +255,8 @@ type DeviceAttr struct {
 	MaxRDMASize     uint32     // uint32_t max_rdma_size
 }
 
-// AHAttr is C's struct efadv_ah_attr.
+// AHAttr receives the device's number for an address handle. In C it is struct
+// efadv_ah_attr.
 type AHAttr struct {
 	_        structs.HostLayout
 	CompMask uint64   // uint64_t comp_mask
@@ -263,7 +264,8 @@ type AHAttr struct {
 	Reserved [6]uint8 // uint8_t reserved[6]
 }
 
-// SQDepthAttr is C's struct efadv_sq_depth_attr.
+// SQDepthAttr describes the send queue whose greatest depth is asked for. In C
+// it is struct efadv_sq_depth_attr.
 type SQDepthAttr struct {
 	_             structs.HostLayout
 	CompMask      uint64       // uint64_t comp_mask
@@ -273,7 +275,8 @@ type SQDepthAttr struct {
 	MaxInlineData uint32       // uint32_t max_inline_data
 }
 
-// RQDepthAttr is C's struct efadv_rq_depth_attr.
+// RQDepthAttr describes the receive queue whose greatest depth is asked for. In
+// C it is struct efadv_rq_depth_attr.
 type RQDepthAttr struct {
 	_          structs.HostLayout
 	CompMask   uint64 // uint64_t comp_mask
@@ -364,7 +367,8 @@ type MemoryLocation struct {
 	Reserved [7]uint8             // uint8_t reserved[7]
 }
 
-// MemoryLocationDMABuf is C's the type of efadv_memory_location.dmabuf.
+// MemoryLocationDMABuf names memory by a dma-buf descriptor and an offset. In C
+// it is the type of efadv_memory_location.dmabuf.
 type MemoryLocationDMABuf struct {
 	_        structs.HostLayout
 	Offset   uint64 // uint64_t offset
@@ -372,7 +376,8 @@ type MemoryLocationDMABuf struct {
 	Reserved uint32 // uint32_t reserved
 }
 
-// CompCntrInitAttr is C's struct efadv_comp_cntr_init_attr.
+// CompCntrInitAttr says where a completion counter keeps its values. In C it is
+// struct efadv_comp_cntr_init_attr.
 type CompCntrInitAttr struct {
 	_              structs.HostLayout
 	CompMask       uint64            // uint64_t comp_mask
@@ -382,7 +387,8 @@ type CompCntrInitAttr struct {
 	ErrCntrExtMem  MemoryLocation    // struct efadv_memory_location err_cntr_ext_mem
 }
 
-// MRAttr is C's struct efadv_mr_attr.
+// MRAttr receives the interconnects by which the device reaches a memory
+// region. In C it is struct efadv_mr_attr.
 type MRAttr struct {
 	_            structs.HostLayout
 	CompMask     uint64         // uint64_t comp_mask
@@ -524,7 +530,7 @@ func QueryQPWQs(ibvqp *verbs.QP, sqAttr *WQAttr, rqAttr *WQAttr) error {
 //
 // The QP must belong to an EFA device; that is not checked.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func QPFromIBVQPEx(ibvqpx *verbs.QPEx) (*QP, error) {
 	fn, err := sym_efadv_qp_from_ibv_qp_ex.Resolve()
 	if err != nil {
@@ -609,7 +615,7 @@ func QueryCQ(ibvcq *verbs.CQ, attr *CQAttr) error {
 //
 // The CQ must belong to an EFA device; that is not checked.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func CQFromIBVCQEx(ibvcqx *verbs.CQEx) (*CQ, error) {
 	fn, err := sym_efadv_cq_from_ibv_cq_ex.Resolve()
 	if err != nil {

@@ -95,8 +95,8 @@ type Context struct {
 // IsSupported reports whether the hns provider drives device. In C it is
 // hnsdv_is_supported.
 //
-// C reports no failure: an error means that the call could not be made. See
-// hnsdv_is_supported(3).
+// The result is C's own: an error means only that the call could not be made.
+// See hnsdv_is_supported(3).
 func IsSupported(device *verbs.Device) (bool, error) {
 	fn, err := sym_hnsdv_is_supported.Resolve()
 	if err != nil {

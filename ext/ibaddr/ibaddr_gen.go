@@ -106,7 +106,7 @@ func Set(addr *Addr, w1 ffi.BE32, w2 ffi.BE32, w3 ffi.BE32, w4 ffi.BE32) {
 // Cmp orders two addresses by their bytes: the result is negative, zero or
 // positive. In C it is ib_addr_cmp.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func Cmp(a1 *Addr, a2 *Addr) (int32, error) {
 	fn, err := sym_memcmp.Resolve()
 	if err != nil {

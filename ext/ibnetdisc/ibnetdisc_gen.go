@@ -89,7 +89,8 @@ type Port struct {
 	HTNext     *Port     // struct ibnd_port *htnext
 }
 
-// Chassis is C's struct ibnd_chassis.
+// Chassis groups the nodes that are in one enclosure. In C it is struct
+// ibnd_chassis.
 type Chassis struct {
 	_           structs.HostLayout
 	Next        *Chassis  // struct ibnd_chassis *next
@@ -219,8 +220,8 @@ func CacheFabric(fabric *Fabric, file string, flags CacheFlags) error {
 // FindNodeGUID returns the node with a GUID, or nil. In C it is
 // ibnd_find_node_guid.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibnd_find_node_guid(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibnd_find_node_guid(3).
 func FindNodeGUID(fabric *Fabric, guid uint64) (*Node, error) {
 	fn, err := sym_ibnd_find_node_guid.Resolve()
 	if err != nil {
@@ -237,8 +238,8 @@ func FindNodeGUID(fabric *Fabric, guid uint64) (*Node, error) {
 // Each number must be that of a port which was discovered; the library does not
 // check.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ibnd_find_node_guid(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ibnd_find_node_guid(3).
 func FindNodeDR(fabric *Fabric, drStr string) (*Node, error) {
 	cDrStr, ok := ffi.CString(drStr)
 	if !ok {
@@ -284,7 +285,7 @@ func IterNodesType(fabric *Fabric, theFunc ffi.Func, nodeType mad.NodeType, user
 // FindPortGUID returns a port with a GUID, or nil. In C it is
 // ibnd_find_port_guid.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func FindPortGUID(fabric *Fabric, guid uint64) (*Port, error) {
 	fn, err := sym_ibnd_find_port_guid.Resolve()
 	if err != nil {
@@ -298,7 +299,7 @@ func FindPortGUID(fabric *Fabric, guid uint64) (*Port, error) {
 // FindPortDR is like [FindNodeDR] for the port at which the route arrives. In C
 // it is ibnd_find_port_dr.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func FindPortDR(fabric *Fabric, drStr string) (*Port, error) {
 	cDrStr, ok := ffi.CString(drStr)
 	if !ok {
@@ -316,7 +317,7 @@ func FindPortDR(fabric *Fabric, drStr string) (*Port, error) {
 // FindPortLID returns the port with a LID, or nil. In C it is
 // ibnd_find_port_lid.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func FindPortLID(fabric *Fabric, lid uint16) (*Port, error) {
 	fn, err := sym_ibnd_find_port_lid.Resolve()
 	if err != nil {
@@ -343,7 +344,7 @@ func IterPorts(fabric *Fabric, theFunc ffi.Func, userData ffi.UserData) error {
 // GetChassisGUID returns the GUID of a chassis, or 0 if there is none with that
 // number. In C it is ibnd_get_chassis_guid.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetChassisGUID(fabric *Fabric, chassisnum uint8) (uint64, error) {
 	fn, err := sym_ibnd_get_chassis_guid.Resolve()
 	if err != nil {
@@ -356,7 +357,7 @@ func GetChassisGUID(fabric *Fabric, chassisnum uint8) (uint64, error) {
 // GetChassisType returns the model of the chassis that holds node, or "". In C
 // it is ibnd_get_chassis_type.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetChassisType(node *Node) (string, error) {
 	fn, err := sym_ibnd_get_chassis_type.Resolve()
 	if err != nil {
@@ -370,7 +371,7 @@ func GetChassisType(node *Node) (string, error) {
 // GetChassisSlotStr writes the slot that holds node into str and returns that
 // text, or "" if it is not known. In C it is ibnd_get_chassis_slot_str.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetChassisSlotStr(node *Node, str []byte) (string, error) {
 	if len(str) < 1 {
 		return "", ffi.ArgumentError("ibnd_get_chassis_slot_str", "str is shorter than 1")
@@ -389,7 +390,7 @@ func GetChassisSlotStr(node *Node, str []byte) (string, error) {
 // IsXsigoGUID reports whether guid is that of a Xsigo device. In C it is
 // ibnd_is_xsigo_guid.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func IsXsigoGUID(guid uint64) (bool, error) {
 	fn, err := sym_ibnd_is_xsigo_guid.Resolve()
 	if err != nil {
@@ -402,7 +403,7 @@ func IsXsigoGUID(guid uint64) (bool, error) {
 // IsXsigoTCA reports whether guid is that of a Xsigo target channel adapter. In
 // C it is ibnd_is_xsigo_tca.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func IsXsigoTCA(guid uint64) (bool, error) {
 	fn, err := sym_ibnd_is_xsigo_tca.Resolve()
 	if err != nil {
@@ -415,7 +416,7 @@ func IsXsigoTCA(guid uint64) (bool, error) {
 // IsXsigoHCA reports whether guid is that of a Xsigo host channel adapter. In C
 // it is ibnd_is_xsigo_hca.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func IsXsigoHCA(guid uint64) (bool, error) {
 	fn, err := sym_ibnd_is_xsigo_hca.Resolve()
 	if err != nil {
@@ -431,7 +432,7 @@ func IsXsigoHCA(guid uint64) (bool, error) {
 // capInfo is the PortInfo that holds the capability mask: a switch's is that of
 // port 0.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetAggLinkSpeedExtField(capInfo []byte, info []byte, efield mad.Field, e2field mad.Field) (int32, error) {
 	if len(capInfo) < 64 {
 		return 0, ffi.ArgumentError("ibnd_get_agg_linkspeedext_field", "capInfo is shorter than 64")
@@ -450,7 +451,7 @@ func GetAggLinkSpeedExtField(capInfo []byte, info []byte, efield mad.Field, e2fi
 // GetAggLinkSpeedExt is [GetAggLinkSpeedExtField] for a port's active speed. In
 // C it is ibnd_get_agg_linkspeedext.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetAggLinkSpeedExt(capInfo []byte, info []byte) (int32, error) {
 	if len(capInfo) < 64 {
 		return 0, ffi.ArgumentError("ibnd_get_agg_linkspeedext", "capInfo is shorter than 64")
@@ -469,7 +470,7 @@ func GetAggLinkSpeedExt(capInfo []byte, info []byte) (int32, error) {
 // GetAggLinkSpeedExtEn is [GetAggLinkSpeedExtField] for a port's enabled
 // speeds. In C it is ibnd_get_agg_linkspeedexten.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetAggLinkSpeedExtEn(capInfo []byte, info []byte) (int32, error) {
 	if len(capInfo) < 64 {
 		return 0, ffi.ArgumentError("ibnd_get_agg_linkspeedexten", "capInfo is shorter than 64")
@@ -488,7 +489,7 @@ func GetAggLinkSpeedExtEn(capInfo []byte, info []byte) (int32, error) {
 // GetAggLinkSpeedExtSup is [GetAggLinkSpeedExtField] for a port's supported
 // speeds. In C it is ibnd_get_agg_linkspeedextsup.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetAggLinkSpeedExtSup(capInfo []byte, info []byte) (int32, error) {
 	if len(capInfo) < 64 {
 		return 0, ffi.ArgumentError("ibnd_get_agg_linkspeedextsup", "capInfo is shorter than 64")
@@ -509,7 +510,7 @@ func GetAggLinkSpeedExtSup(capInfo []byte, info []byte) (int32, error) {
 //
 // The library writes in front of buf if speed is 16, which names no speed.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func DumpAggLinkSpeedExtBits(buf []byte, speed int32) (string, error) {
 	if len(buf) < 0x80 {
 		return "", ffi.ArgumentError("ibnd_dump_agg_linkspeedext_bits", "buf is shorter than 128")
@@ -531,7 +532,7 @@ func DumpAggLinkSpeedExtBits(buf []byte, speed int32) (string, error) {
 // DumpAggLinkSpeedExt writes the name of one extended speed into buf and
 // returns that text. In C it is ibnd_dump_agg_linkspeedext.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func DumpAggLinkSpeedExt(buf []byte, speed int32) (string, error) {
 	if len(buf) < 0x80 {
 		return "", ffi.ArgumentError("ibnd_dump_agg_linkspeedext", "buf is shorter than 128")
@@ -553,7 +554,7 @@ func DumpAggLinkSpeedExt(buf []byte, speed int32) (string, error) {
 // DumpAggLinkSpeedExtEn is [DumpAggLinkSpeedExtBits], for the enabled speeds.
 // In C it is ibnd_dump_agg_linkspeedexten.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func DumpAggLinkSpeedExtEn(buf []byte, speed int32) (string, error) {
 	if len(buf) < 0x80 {
 		return "", ffi.ArgumentError("ibnd_dump_agg_linkspeedexten", "buf is shorter than 128")
@@ -575,7 +576,7 @@ func DumpAggLinkSpeedExtEn(buf []byte, speed int32) (string, error) {
 // DumpAggLinkSpeedExtSup is [DumpAggLinkSpeedExtBits], for the supported
 // speeds. In C it is ibnd_dump_agg_linkspeedextsup.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func DumpAggLinkSpeedExtSup(buf []byte, speed int32) (string, error) {
 	if len(buf) < 0x80 {
 		return "", ffi.ArgumentError("ibnd_dump_agg_linkspeedextsup", "buf is shorter than 128")

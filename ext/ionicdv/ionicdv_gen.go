@@ -14,8 +14,8 @@ import (
 // CtxGetUDMACount returns how many DMA pipelines a device has, or 0 for a
 // device of another kind. In C it is ionic_dv_ctx_get_udma_count.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ionic_dv_ctx_get_udma_count(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ionic_dv_ctx_get_udma_count(3).
 func CtxGetUDMACount(ibctx *verbs.Context) (uint8, error) {
 	fn, err := sym_ionic_dv_ctx_get_udma_count.Resolve()
 	if err != nil {
@@ -28,8 +28,8 @@ func CtxGetUDMACount(ibctx *verbs.Context) (uint8, error) {
 // CtxGetUDMAMask returns a bit for each of a device's DMA pipelines, or 0 for a
 // device of another kind. In C it is ionic_dv_ctx_get_udma_mask.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ionic_dv_ctx_get_udma_mask(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ionic_dv_ctx_get_udma_mask(3).
 func CtxGetUDMAMask(ibctx *verbs.Context) (uint8, error) {
 	fn, err := sym_ionic_dv_ctx_get_udma_mask.Resolve()
 	if err != nil {
@@ -42,8 +42,8 @@ func CtxGetUDMAMask(ibctx *verbs.Context) (uint8, error) {
 // PDGetUDMAMask returns the DMA pipelines that a domain's new queues may use,
 // or 0 for a device of another kind. In C it is ionic_dv_pd_get_udma_mask.
 //
-// C reports no failure: an error means that the call could not be made. See
-// ionic_dv_pd_get_udma_mask(3).
+// The result is C's own: an error means only that the call could not be made.
+// See ionic_dv_pd_get_udma_mask(3).
 func PDGetUDMAMask(ibpd *verbs.PD) (uint8, error) {
 	fn, err := sym_ionic_dv_pd_get_udma_mask.Resolve()
 	if err != nil {

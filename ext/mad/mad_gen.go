@@ -2755,7 +2755,7 @@ type DRPath struct {
 	DRDLID uint16    // uint16_t drdlid
 }
 
-// Attr is C's ib_attr_t.
+// Attr names a MAD's attribute and its modifier. In C it is ib_attr_t.
 type Attr struct {
 	_   structs.HostLayout
 	ID  uint32 // unsigned id
@@ -2843,7 +2843,8 @@ type FieldInfo struct {
 	DefDumpFn ffi.Func // ib_mad_dump_fn *def_dump_fn
 }
 
-// RMPPHdr is C's ib_rmpp_hdr_t.
+// RMPPHdr is the header of a MAD that is part of a multi-packet (RMPP)
+// transfer. In C it is ib_rmpp_hdr_t.
 type RMPPHdr struct {
 	_      structs.HostLayout
 	Type   int32     // int type
@@ -2853,7 +2854,8 @@ type RMPPHdr struct {
 	D2     RMPPHdrD2 // union {...} d2
 }
 
-// RMPPHdrD1 is C's the type of ib_rmpp_hdr_t.d1.
+// RMPPHdrD1 is the first data word of an RMPP header: the segment number. In C
+// it is the type of ib_rmpp_hdr_t.d1.
 type RMPPHdrD1 struct {
 	_ structs.HostLayout
 	_ [0]uint32
@@ -2880,7 +2882,8 @@ func (r *RMPPHdrD1) SetSegNum(v uint32) {
 	ffi.Store(unsafe.Pointer(r), v)
 }
 
-// RMPPHdrD2 is C's the type of ib_rmpp_hdr_t.d2.
+// RMPPHdrD2 is the second data word of an RMPP header: the payload length, or
+// the end of the new window. In C it is the type of ib_rmpp_hdr_t.d2.
 type RMPPHdrD2 struct {
 	_ structs.HostLayout
 	_ [0]uint32
@@ -2962,7 +2965,8 @@ type Port struct {
 	_ byte
 }
 
-// PortsItem is C's struct ibmad_ports_item.
+// PortsItem pairs an open port with the name of its adapter. In C it is struct
+// ibmad_ports_item.
 type PortsItem struct {
 	_      structs.HostLayout
 	Port   *Port    // struct ibmad_port *port
@@ -2977,8 +2981,8 @@ type PortsPair struct {
 	GSI PortsItem // ibmad_ports_item_t gsi
 }
 
-// FILE is C's struct FILE. The headers do not define it: it has the size of the
-// C library's type, and no members.
+// FILE is a stream of the C library. In C it is struct FILE. The headers do not
+// define it: it has the size of the C library's type, and no members.
 type FILE struct {
 	_      structs.HostLayout
 	_      [0]uint64
@@ -2999,7 +3003,7 @@ func DebugLevel() (*int32, error) {
 //
 // The library builds the text in one shared buffer, so calls must not overlap.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func PortIDString(portid *PortID) (string, error) {
 	fn, err := sym_portid2str.Resolve()
 	if err != nil {
@@ -3014,7 +3018,7 @@ func PortIDString(portid *PortID) (string, error) {
 // leaves, 0 for an empty route, or -1 for a destination by LID. In C it is
 // portid2portnum.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func PortIDPortNum(portid *PortID) (int32, error) {
 	fn, err := sym_portid2portnum.Resolve()
 	if err != nil {
@@ -3051,7 +3055,7 @@ func ParseDRPath(path *DRPath, routepath string, drslid int32, drdlid int32) (in
 // DRPathString writes a route into dstr and returns that text. In C it is
 // drpath2str.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func DRPathString(path *DRPath, dstr []byte) (string, error) {
 	if len(dstr) < 1 {
 		return "", ffi.ArgumentError("drpath2str", "dstr is shorter than 1")
@@ -3083,7 +3087,7 @@ func PortIDSet(portid *PortID, lid int32, qp int32, qkey int32) error {
 //
 // buf must be long enough for the field; the library does not check.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetField(buf []byte, baseOffs int32, field Field) (uint32, error) {
 	if buf == nil {
 		return 0, ffi.ArgumentError("mad_get_field", "buf is nil")
@@ -3115,7 +3119,7 @@ func SetField(buf []byte, baseOffs int32, field Field, val uint32) error {
 
 // GetField64 is [GetField] for a field of 64 bits. In C it is mad_get_field64.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetField64(buf []byte, baseOffs int32, field Field) (uint64, error) {
 	if buf == nil {
 		return 0, ffi.ArgumentError("mad_get_field64", "buf is nil")
@@ -3248,7 +3252,7 @@ func PrintField(field Field, name string, val unsafe.Pointer) (int, error) {
 // DumpField writes the name of a field and a value from [DecodeField] into buf,
 // and returns that text, or "" for an unknown field. In C it is mad_dump_field.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func DumpField(field Field, buf []byte, val unsafe.Pointer) (string, error) {
 	if len(buf) < 0x600 {
 		return "", ffi.ArgumentError("mad_dump_field", "buf is shorter than 1536")
@@ -3270,7 +3274,7 @@ func DumpField(field Field, buf []byte, val unsafe.Pointer) (string, error) {
 
 // DumpVal is like [DumpField] without the name. In C it is mad_dump_val.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func DumpVal(field Field, buf []byte, val unsafe.Pointer) (string, error) {
 	if len(buf) < 0x600 {
 		return "", ffi.ArgumentError("mad_dump_val", "buf is shorter than 1536")
@@ -3292,7 +3296,7 @@ func DumpVal(field Field, buf []byte, val unsafe.Pointer) (string, error) {
 
 // FieldName returns the name of a field. In C it is mad_field_name.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func FieldName(field Field) (string, error) {
 	fn, err := sym_mad_field_name.Resolve()
 	if err != nil {
@@ -3333,7 +3337,7 @@ func Encode(buf []byte, rpc *RPCRequest, drpath *DRPath, data unsafe.Pointer) (u
 // The counter has no lock, so calls that send requests must not overlap unless
 // each brings its own ID.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func TRID() (uint64, error) {
 	fn, err := sym_mad_trid.Resolve()
 	if err != nil {
@@ -3376,7 +3380,7 @@ func MADRPCShowErrors(set bool) error {
 // MADRPCSetRetries sets the default number of tries, if retries is positive,
 // and returns the default in force. In C it is madrpc_set_retries.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func MADRPCSetRetries(retries int32) (int32, error) {
 	fn, err := sym_madrpc_set_retries.Resolve()
 	if err != nil {
@@ -3500,6 +3504,15 @@ func RPC(srcport *Port, rpc *RPCRequest, dport *PortID, payload unsafe.Pointer, 
 	if rcvdata == nil {
 		return nil, ffi.ArgumentError("mad_rpc", "rcvdata is nil")
 	}
+	var chosen int32
+	if rpc != nil {
+		chosen = rpc.DataSz
+	} else {
+		chosen = 0
+	}
+	if uint64(len(rcvdata)) < uint64(chosen) {
+		return nil, ffi.ArgumentError("mad_rpc", "rcvdata is too short")
+	}
 	fn, err := sym_mad_rpc.Resolve()
 	if err != nil {
 		return nil, err
@@ -3523,6 +3536,15 @@ func RPCRMPP(srcport *Port, rpc *RPCRequest, dport *PortID, rmpp *RMPPHdr, data 
 	if data == nil {
 		return nil, ffi.ArgumentError("mad_rpc_rmpp", "data is nil")
 	}
+	var chosen int32
+	if rpc != nil {
+		chosen = rpc.DataSz
+	} else {
+		chosen = 0
+	}
+	if uint64(len(data)) < uint64(chosen) {
+		return nil, ffi.ArgumentError("mad_rpc_rmpp", "data is too short")
+	}
 	fn, err := sym_mad_rpc_rmpp.Resolve()
 	if err != nil {
 		return nil, err
@@ -3540,7 +3562,7 @@ func RPCRMPP(srcport *Port, rpc *RPCRequest, dport *PortID, rmpp *RMPPHdr, data 
 // RPCPortID returns a port's descriptor, for package umad. In C it is
 // mad_rpc_portid.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func RPCPortID(srcport *Port) (int32, error) {
 	fn, err := sym_mad_rpc_portid.Resolve()
 	if err != nil {
@@ -3579,7 +3601,7 @@ func RPCSetTimeout(port *Port, timeout int32) error {
 // RPCClassAgent returns the umad agent that serves a class on a port, or -1 if
 // there is none. In C it is mad_rpc_class_agent.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func RPCClassAgent(srcport *Port, cls Class) (int32, error) {
 	fn, err := sym_mad_rpc_class_agent.Resolve()
 	if err != nil {
@@ -3592,7 +3614,7 @@ func RPCClassAgent(srcport *Port, cls Class) (int32, error) {
 // GetTimeout returns how many milliseconds a port waits for an answer, or
 // overrideMS if that is not 0. In C it is mad_get_timeout.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetTimeout(srcport *Port, overrideMS int32) (int32, error) {
 	fn, err := sym_mad_get_timeout.Resolve()
 	if err != nil {
@@ -3605,7 +3627,7 @@ func GetTimeout(srcport *Port, overrideMS int32) (int32, error) {
 // GetRetries returns how many times a port sends each request. In C it is
 // mad_get_retries.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func GetRetries(srcport *Port) (int32, error) {
 	fn, err := sym_mad_get_retries.Resolve()
 	if err != nil {
@@ -3695,7 +3717,7 @@ func RegisterServerVia(mgmt Class, rmppVersion uint8, methodMask *[2]int64, clas
 //
 // Deprecated: Use [RPCClassAgent].
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func ClassAgent(mgmt Class) (int32, error) {
 	fn, err := sym_mad_class_agent.Resolve()
 	if err != nil {
@@ -3916,7 +3938,7 @@ func IsVendorRange2(mgmt int32) bool {
 //
 // Deprecated: Use [RPCPortID].
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func MADRPCPortID() (int32, error) {
 	fn, err := sym_madrpc_portid.Resolve()
 	if err != nil {
@@ -3934,6 +3956,15 @@ func MADRPCPortID() (int32, error) {
 func MADRPC(rpc *RPCRequest, dport *PortID, payload unsafe.Pointer, rcvdata []byte) (unsafe.Pointer, error) {
 	if rcvdata == nil {
 		return nil, ffi.ArgumentError("madrpc", "rcvdata is nil")
+	}
+	var chosen int32
+	if rpc != nil {
+		chosen = rpc.DataSz
+	} else {
+		chosen = 0
+	}
+	if uint64(len(rcvdata)) < uint64(chosen) {
+		return nil, ffi.ArgumentError("madrpc", "rcvdata is too short")
 	}
 	fn, err := sym_madrpc.Resolve()
 	if err != nil {
@@ -3959,6 +3990,15 @@ func MADRPC(rpc *RPCRequest, dport *PortID, payload unsafe.Pointer, rcvdata []by
 func MADRPCRMPP(rpc *RPCRequest, dport *PortID, rmpp *RMPPHdr, data []byte) (unsafe.Pointer, error) {
 	if data == nil {
 		return nil, ffi.ArgumentError("madrpc_rmpp", "data is nil")
+	}
+	var chosen int32
+	if rpc != nil {
+		chosen = rpc.DataSz
+	} else {
+		chosen = 0
+	}
+	if uint64(len(data)) < uint64(chosen) {
+		return nil, ffi.ArgumentError("madrpc_rmpp", "data is too short")
 	}
 	fn, err := sym_madrpc_rmpp.Resolve()
 	if err != nil {
@@ -4172,7 +4212,7 @@ func SMPMKeySet(srcport *Port, mkey uint64) error {
 
 // SMPMKeyGet returns what [SMPMKeySet] set. In C it is smp_mkey_get.
 //
-// C reports no failure: an error means that the call could not be made.
+// The result is C's own: an error means only that the call could not be made.
 func SMPMKeyGet(srcport *Port) (uint64, error) {
 	fn, err := sym_smp_mkey_get.Resolve()
 	if err != nil {

@@ -79,7 +79,7 @@ type CtxAllocators struct {
 	Data  ffi.UserData // void *data
 }
 
-// QP is C's struct manadv_qp.
+// QP receives the send queue and doorbell of a QP. In C it is struct manadv_qp.
 type QP struct {
 	_          structs.HostLayout
 	SQBuf      unsafe.Pointer // void *sq_buf
@@ -90,7 +90,7 @@ type QP struct {
 	DBPage     unsafe.Pointer // void *db_page
 }
 
-// CQ is C's struct manadv_cq.
+// CQ receives the buffer and number of a CQ. In C it is struct manadv_cq.
 type CQ struct {
 	_     structs.HostLayout
 	Buf   unsafe.Pointer // void *buf
@@ -98,7 +98,8 @@ type CQ struct {
 	CQID  uint32         // uint32_t cq_id
 }
 
-// RWQ is C's struct manadv_rwq.
+// RWQ receives the buffer and doorbell of a receive work queue. In C it is
+// struct manadv_rwq.
 type RWQ struct {
 	_      structs.HostLayout
 	Buf    unsafe.Pointer // void *buf
@@ -108,7 +109,8 @@ type RWQ struct {
 	DBPage unsafe.Pointer // void *db_page
 }
 
-// PD is C's struct manadv_pd.
+// PD receives the device's number for a protection domain. In C it is struct
+// manadv_pd.
 type PD struct {
 	_   structs.HostLayout
 	PDN uint32 // uint32_t pdn
@@ -124,28 +126,32 @@ type Obj struct {
 	PD  ObjPD  // struct {...} pd
 }
 
-// ObjQP is C's the type of manadv_obj.qp.
+// ObjQP pairs a QP with where [InitObj] describes it. In C it is the type of
+// manadv_obj.qp.
 type ObjQP struct {
 	_   structs.HostLayout
 	In  *verbs.QP // struct ibv_qp *in
 	Out *QP       // struct manadv_qp *out
 }
 
-// ObjCQ is C's the type of manadv_obj.cq.
+// ObjCQ pairs a CQ with where [InitObj] describes it. In C it is the type of
+// manadv_obj.cq.
 type ObjCQ struct {
 	_   structs.HostLayout
 	In  *verbs.CQ // struct ibv_cq *in
 	Out *CQ       // struct manadv_cq *out
 }
 
-// ObjRWQ is C's the type of manadv_obj.rwq.
+// ObjRWQ pairs a work queue with where [InitObj] describes it. In C it is the
+// type of manadv_obj.rwq.
 type ObjRWQ struct {
 	_   structs.HostLayout
 	In  *verbs.WQ // struct ibv_wq *in
 	Out *RWQ      // struct manadv_rwq *out
 }
 
-// ObjPD is C's the type of manadv_obj.pd.
+// ObjPD pairs a protection domain with where [InitObj] describes it. In C it is
+// the type of manadv_obj.pd.
 type ObjPD struct {
 	_   structs.HostLayout
 	In  *verbs.PD // struct ibv_pd *in

@@ -194,7 +194,8 @@ func (v SetCtxAttrType) String() string {
 	return "SetCtxAttrType(" + strconv.FormatUint(uint64(v), 10) + ")"
 }
 
-// ErrCQE is C's struct mlx4_err_cqe.
+// ErrCQE is the device's completion entry for a request that failed. In C it is
+// struct mlx4_err_cqe.
 type ErrCQE struct {
 	_             structs.HostLayout
 	VLANMyQPN     uint32    // uint32_t vlan_my_qpn
@@ -206,7 +207,8 @@ type ErrCQE struct {
 	OwnerSROpcode uint8     // uint8_t owner_sr_opcode
 }
 
-// CQE is C's struct mlx4_cqe.
+// CQE is a completion entry as the device writes it. In C it is struct
+// mlx4_cqe.
 type CQE struct {
 	_               structs.HostLayout
 	VLANMyQPN       ffi.BE32 // __be32 vlan_my_qpn
@@ -267,7 +269,8 @@ type QP struct {
 	UARMmapOffset int64      // off_t uar_mmap_offset
 }
 
-// QPSQ is C's the type of mlx4dv_qp.sq.
+// QPSQ gives the number, size and offset of a QP's send WQEs. In C it is the
+// type of mlx4dv_qp.sq.
 type QPSQ struct {
 	_        structs.HostLayout
 	WQECnt   uint32 // uint32_t wqe_cnt
@@ -275,7 +278,8 @@ type QPSQ struct {
 	Offset   int32  // int offset
 }
 
-// QPRQ is C's the type of mlx4dv_qp.rq.
+// QPRQ gives the number, size and offset of a QP's receive WQEs. In C it is the
+// type of mlx4dv_qp.rq.
 type QPRQ struct {
 	_        structs.HostLayout
 	WQECnt   uint32 // uint32_t wqe_cnt
@@ -283,7 +287,8 @@ type QPRQ struct {
 	Offset   int32  // int offset
 }
 
-// QPBuf is C's the type of mlx4dv_qp.buf.
+// QPBuf is the memory of a QP's two queues. In C it is the type of
+// mlx4dv_qp.buf.
 type QPBuf struct {
 	_      structs.HostLayout
 	Buf    unsafe.Pointer // void *buf
@@ -305,14 +310,15 @@ type CQ struct {
 	CQUAR    unsafe.Pointer // void *cq_uar
 }
 
-// CQBuf is C's the type of mlx4dv_cq.buf.
+// CQBuf is the memory of a CQ's entries. In C it is the type of mlx4dv_cq.buf.
 type CQBuf struct {
 	_      structs.HostLayout
 	Buf    unsafe.Pointer // void *buf
 	Length uint64         // size_t length
 }
 
-// SRQ is C's struct mlx4dv_srq.
+// SRQ receives the buffer and doorbell of a shared receive queue. In C it is
+// struct mlx4dv_srq.
 type SRQ struct {
 	_        structs.HostLayout
 	Buf      SRQBuf    // struct {...} buf
@@ -323,14 +329,15 @@ type SRQ struct {
 	CompMask uint64    // uint64_t comp_mask
 }
 
-// SRQBuf is C's the type of mlx4dv_srq.buf.
+// SRQBuf is the memory of an SRQ's WQEs. In C it is the type of mlx4dv_srq.buf.
 type SRQBuf struct {
 	_      structs.HostLayout
 	Buf    unsafe.Pointer // void *buf
 	Length uint64         // size_t length
 }
 
-// RWQ is C's struct mlx4dv_rwq.
+// RWQ receives the buffer and doorbell of a receive work queue. In C it is
+// struct mlx4dv_rwq.
 type RWQ struct {
 	_        structs.HostLayout
 	RDB      *ffi.BE32 // __be32 *rdb
@@ -339,7 +346,8 @@ type RWQ struct {
 	CompMask uint64    // uint64_t comp_mask
 }
 
-// RWQRQ is C's the type of mlx4dv_rwq.rq.
+// RWQRQ gives the number, size and offset of a work queue's WQEs. In C it is
+// the type of mlx4dv_rwq.rq.
 type RWQRQ struct {
 	_        structs.HostLayout
 	WQECnt   uint32 // uint32_t wqe_cnt
@@ -347,7 +355,8 @@ type RWQRQ struct {
 	Offset   int32  // int offset
 }
 
-// RWQBuf is C's the type of mlx4dv_rwq.buf.
+// RWQBuf is the memory of a work queue's WQEs. In C it is the type of
+// mlx4dv_rwq.buf.
 type RWQBuf struct {
 	_      structs.HostLayout
 	Buf    unsafe.Pointer // void *buf
@@ -364,35 +373,40 @@ type Obj struct {
 	RWQ ObjRWQ // struct {...} rwq
 }
 
-// ObjQP is C's the type of mlx4dv_obj.qp.
+// ObjQP pairs a QP with where [InitObj] describes it. In C it is the type of
+// mlx4dv_obj.qp.
 type ObjQP struct {
 	_   structs.HostLayout
 	In  *verbs.QP // struct ibv_qp *in
 	Out *QP       // struct mlx4dv_qp *out
 }
 
-// ObjCQ is C's the type of mlx4dv_obj.cq.
+// ObjCQ pairs a CQ with where [InitObj] describes it. In C it is the type of
+// mlx4dv_obj.cq.
 type ObjCQ struct {
 	_   structs.HostLayout
 	In  *verbs.CQ // struct ibv_cq *in
 	Out *CQ       // struct mlx4dv_cq *out
 }
 
-// ObjSRQ is C's the type of mlx4dv_obj.srq.
+// ObjSRQ pairs an SRQ with where [InitObj] describes it. In C it is the type of
+// mlx4dv_obj.srq.
 type ObjSRQ struct {
 	_   structs.HostLayout
 	In  *verbs.SRQ // struct ibv_srq *in
 	Out *SRQ       // struct mlx4dv_srq *out
 }
 
-// ObjRWQ is C's the type of mlx4dv_obj.rwq.
+// ObjRWQ pairs a work queue with where [InitObj] describes it. In C it is the
+// type of mlx4dv_obj.rwq.
 type ObjRWQ struct {
 	_   structs.HostLayout
 	In  *verbs.WQ // struct ibv_wq *in
 	Out *RWQ      // struct mlx4dv_rwq *out
 }
 
-// WQELocalInvalSeg is C's struct mlx4_wqe_local_inval_seg.
+// WQELocalInvalSeg is the WQE segment that names the key to invalidate. In C it
+// is struct mlx4_wqe_local_inval_seg.
 type WQELocalInvalSeg struct {
 	_         structs.HostLayout
 	Reserved1 uint64    // uint64_t reserved1
@@ -401,7 +415,8 @@ type WQELocalInvalSeg struct {
 	Reserved3 [2]uint64 // uint64_t reserved3[2]
 }
 
-// WQEBindSeg is C's struct mlx4_wqe_bind_seg.
+// WQEBindSeg is the WQE segment that binds a memory window. In C it is struct
+// mlx4_wqe_bind_seg.
 type WQEBindSeg struct {
 	_       structs.HostLayout
 	Flags1  ffi.BE32 // __be32 flags1
@@ -412,7 +427,8 @@ type WQEBindSeg struct {
 	Length  ffi.BE64 // __be64 length
 }
 
-// WQECtrlSeg is C's struct mlx4_wqe_ctrl_seg.
+// WQECtrlSeg is the control segment that begins every send WQE. In C it is
+// struct mlx4_wqe_ctrl_seg.
 type WQECtrlSeg struct {
 	_           structs.HostLayout
 	OwnerOpcode ffi.BE32 // __be32 owner_opcode
@@ -470,7 +486,7 @@ func (r *WQECtrlSeg) SetSrcrbFlags16(v [2]ffi.BE16) {
 	ffi.Store(unsafe.Add(unsafe.Pointer(r), 8), v)
 }
 
-// AV is C's struct mlx4_av.
+// AV is an address vector as the device reads it. In C it is struct mlx4_av.
 type AV struct {
 	_                 structs.HostLayout
 	PortPD            ffi.BE32  // __be32 port_pd
@@ -485,7 +501,8 @@ type AV struct {
 	DGID              [16]uint8 // uint8_t dgid[16]
 }
 
-// WQEDatagramSeg is C's struct mlx4_wqe_datagram_seg.
+// WQEDatagramSeg is the WQE segment that addresses a datagram. In C it is
+// struct mlx4_wqe_datagram_seg.
 type WQEDatagramSeg struct {
 	_    structs.HostLayout
 	AV   AV       // struct mlx4_av av
@@ -495,7 +512,8 @@ type WQEDatagramSeg struct {
 	MAC  [6]uint8 // uint8_t mac[6]
 }
 
-// WQEDataSeg is C's struct mlx4_wqe_data_seg.
+// WQEDataSeg is the WQE segment that points at local memory. In C it is struct
+// mlx4_wqe_data_seg.
 type WQEDataSeg struct {
 	_         structs.HostLayout
 	ByteCount ffi.BE32 // __be32 byte_count
@@ -503,13 +521,15 @@ type WQEDataSeg struct {
 	Addr      ffi.BE64 // __be64 addr
 }
 
-// WQEInlineSeg is C's struct mlx4_wqe_inline_seg.
+// WQEInlineSeg gives the length of the inline data that follows it in a WQE. In
+// C it is struct mlx4_wqe_inline_seg.
 type WQEInlineSeg struct {
 	_         structs.HostLayout
 	ByteCount ffi.BE32 // __be32 byte_count
 }
 
-// WQESRQNextSeg is C's struct mlx4_wqe_srq_next_seg.
+// WQESRQNextSeg links a WQE of an SRQ to the next free one. In C it is struct
+// mlx4_wqe_srq_next_seg.
 type WQESRQNextSeg struct {
 	_            structs.HostLayout
 	Reserved1    uint16    // uint16_t reserved1
@@ -517,7 +537,8 @@ type WQESRQNextSeg struct {
 	Reserved2    [3]uint32 // uint32_t reserved2[3]
 }
 
-// WQERAddrSeg is C's struct mlx4_wqe_raddr_seg.
+// WQERAddrSeg is the WQE segment that names remote memory. In C it is struct
+// mlx4_wqe_raddr_seg.
 type WQERAddrSeg struct {
 	_        structs.HostLayout
 	RAddr    ffi.BE64 // __be64 raddr
@@ -525,7 +546,8 @@ type WQERAddrSeg struct {
 	Reserved ffi.BE32 // __be32 reserved
 }
 
-// WQELSOSeg is C's struct mlx4_wqe_lso_seg.
+// WQELSOSeg is the WQE segment that holds the MSS and the headers of a large
+// send offload. In C it is struct mlx4_wqe_lso_seg.
 type WQELSOSeg struct {
 	_          structs.HostLayout
 	MSSHdrSize ffi.BE32 // __be32 mss_hdr_size
@@ -540,7 +562,8 @@ func (r *WQELSOSeg) Header(n int) []ffi.BE32 {
 	return unsafe.Slice((*ffi.BE32)(unsafe.Add(unsafe.Pointer(r), 4)), n)
 }
 
-// WQEAtomicSeg is C's struct mlx4_wqe_atomic_seg.
+// WQEAtomicSeg is the WQE segment that holds the operands of an atomic
+// operation. In C it is struct mlx4_wqe_atomic_seg.
 type WQEAtomicSeg struct {
 	_       structs.HostLayout
 	SwapAdd ffi.BE64 // __be64 swap_add
@@ -555,7 +578,8 @@ type QPInitAttr struct {
 	InlRecvSz uint32         // uint32_t inl_recv_sz
 }
 
-// Context is C's struct mlx4dv_context.
+// Context receives the capabilities that only mlx4 devices have. In C it is
+// struct mlx4dv_context.
 type Context struct {
 	_            structs.HostLayout
 	Version      uint8  // uint8_t version

@@ -1588,7 +1588,8 @@ func (v VARAllocFlags) String() string {
 	})
 }
 
-// DevXAsyncCmdHdr is C's struct mlx5dv_devx_async_cmd_hdr.
+// DevXAsyncCmdHdr precedes the output of an asynchronous DEVX command. In C it
+// is struct mlx5dv_devx_async_cmd_hdr.
 type DevXAsyncCmdHdr struct {
 	_    structs.HostLayout
 	WRID uint64 // __u64 wr_id
@@ -1603,7 +1604,8 @@ func (r *DevXAsyncCmdHdr) OutData(n int) []uint8 {
 	return unsafe.Slice((*uint8)(unsafe.Add(unsafe.Pointer(r), 8)), n)
 }
 
-// DevXAsyncEventHdr is C's struct mlx5dv_devx_async_event_hdr.
+// DevXAsyncEventHdr precedes the data of a DEVX event, and holds the cookie of
+// its subscription. In C it is struct mlx5dv_devx_async_event_hdr.
 type DevXAsyncEventHdr struct {
 	_      structs.HostLayout
 	Cookie uint64 // __u64 cookie
@@ -1618,7 +1620,8 @@ func (r *DevXAsyncEventHdr) OutData(n int) []uint8 {
 	return unsafe.Slice((*uint8)(unsafe.Add(unsafe.Pointer(r), 8)), n)
 }
 
-// Reg is C's struct mlx5dv_reg.
+// Reg is the value and mask of a metadata register. In C it is struct
+// mlx5dv_reg.
 type Reg struct {
 	_     structs.HostLayout
 	Value uint32 // __u32 value
@@ -1639,21 +1642,24 @@ type Port struct {
 	RegC0              Reg       // struct mlx5_ib_uapi_reg reg_c0
 }
 
-// CQECompCaps is C's struct mlx5dv_cqe_comp_caps.
+// CQECompCaps reports the limits and formats of CQE compression. In C it is
+// struct mlx5dv_cqe_comp_caps.
 type CQECompCaps struct {
 	_               structs.HostLayout
 	MaxNum          uint32 // uint32_t max_num
 	SupportedFormat uint32 // uint32_t supported_format
 }
 
-// SWParsingCaps is C's struct mlx5dv_sw_parsing_caps.
+// SWParsingCaps reports the offloads that work on headers which software
+// locates. In C it is struct mlx5dv_sw_parsing_caps.
 type SWParsingCaps struct {
 	_                 structs.HostLayout
 	SWParsingOffloads SWParsingOffloads // uint32_t sw_parsing_offloads
 	SupportedQPTs     uint32            // uint32_t supported_qpts
 }
 
-// StridingRQCaps is C's struct mlx5dv_striding_rq_caps.
+// StridingRQCaps reports the sizes and numbers of strides that a striding
+// receive queue may have. In C it is struct mlx5dv_striding_rq_caps.
 type StridingRQCaps struct {
 	_                            structs.HostLayout
 	MinSingleStrideLogNumOfBytes uint32 // uint32_t min_single_stride_log_num_of_bytes
@@ -1663,14 +1669,16 @@ type StridingRQCaps struct {
 	SupportedQPTs                uint32 // uint32_t supported_qpts
 }
 
-// DCIStreamsCaps is C's struct mlx5dv_dci_streams_caps.
+// DCIStreamsCaps reports how many streams a DC initiator may have. In C it is
+// struct mlx5dv_dci_streams_caps.
 type DCIStreamsCaps struct {
 	_                  structs.HostLayout
 	MaxLogNumConcurent uint8 // uint8_t max_log_num_concurent
 	MaxLogNumErrored   uint8 // uint8_t max_log_num_errored
 }
 
-// SigCaps is C's struct mlx5dv_sig_caps.
+// SigCaps reports the block sizes and checksums of signature offload. In C it
+// is struct mlx5dv_sig_caps.
 type SigCaps struct {
 	_         structs.HostLayout
 	BlockSize BlockSizeCaps   // uint64_t block_size
@@ -1679,7 +1687,8 @@ type SigCaps struct {
 	CRCType   SigCRCTypeCaps  // uint16_t crc_type
 }
 
-// CryptoCaps is C's struct mlx5dv_crypto_caps.
+// CryptoCaps reports the device's encryption engines, and how it takes keys. In
+// C it is struct mlx5dv_crypto_caps.
 type CryptoCaps struct {
 	_                   structs.HostLayout
 	FailedSelfTests     uint16                        // uint16_t failed_selftests
@@ -1689,7 +1698,8 @@ type CryptoCaps struct {
 	Flags               CryptoCapsFlags               // uint32_t flags
 }
 
-// OOORecvWRsCaps is C's struct mlx5dv_ooo_recv_wrs_caps.
+// OOORecvWRsCaps reports, for each transport, how many receives a QP with
+// out-of-order placement may have. In C it is struct mlx5dv_ooo_recv_wrs_caps.
 type OOORecvWRsCaps struct {
 	_      structs.HostLayout
 	MaxRC  uint32 // uint32_t max_rc
@@ -1752,14 +1762,16 @@ type MKey struct {
 	RKey uint32 // uint32_t rkey
 }
 
-// DCIStreams is C's struct mlx5dv_dci_streams.
+// DCIStreams says how many streams of a DC initiator may run, and how many may
+// fail, at once. In C it is struct mlx5dv_dci_streams.
 type DCIStreams struct {
 	_               structs.HostLayout
 	LogNumConcurent uint8 // uint8_t log_num_concurent
 	LogNumErrored   uint8 // uint8_t log_num_errored
 }
 
-// DCInitAttr is C's struct mlx5dv_dc_init_attr.
+// DCInitAttr makes a QP a dynamically connected initiator or target. In C it is
+// struct mlx5dv_dc_init_attr.
 type DCInitAttr struct {
 	_            structs.HostLayout
 	_            [0]uint64
@@ -1808,7 +1820,8 @@ type MRInterleaved struct {
 	LKey       uint32 // uint32_t lkey
 }
 
-// SigT10DIF is C's struct mlx5dv_sig_t10dif.
+// SigT10DIF holds the guard, application tag and reference tag of T10-DIF
+// protection. In C it is struct mlx5dv_sig_t10dif.
 type SigT10DIF struct {
 	_      structs.HostLayout
 	BGType SigT10DIFBGType // enum mlx5dv_sig_t10dif_bg_type bg_type
@@ -1818,14 +1831,16 @@ type SigT10DIF struct {
 	Flags  SigT10DIFFlags  // uint16_t flags
 }
 
-// SigCRC is C's struct mlx5dv_sig_crc.
+// SigCRC holds the type and seed of a CRC signature. In C it is struct
+// mlx5dv_sig_crc.
 type SigCRC struct {
 	_    structs.HostLayout
 	Type SigCRCType // enum mlx5dv_sig_crc_type type
 	Seed uint64     // uint64_t seed
 }
 
-// SigBlockDomain is C's struct mlx5dv_sig_block_domain.
+// SigBlockDomain describes the blocks and their signature, in memory or on the
+// wire. In C it is struct mlx5dv_sig_block_domain.
 type SigBlockDomain struct {
 	_         structs.HostLayout
 	SigType   SigType           // enum mlx5dv_sig_type sig_type
@@ -1834,7 +1849,8 @@ type SigBlockDomain struct {
 	CompMask  uint64            // uint64_t comp_mask
 }
 
-// SigBlockDomainSig is C's the type of mlx5dv_sig_block_domain.sig.
+// SigBlockDomainSig points at the settings of the domain's type of signature.
+// In C it is the type of mlx5dv_sig_block_domain.sig.
 type SigBlockDomainSig struct {
 	_   structs.HostLayout
 	_   [0]uint64
@@ -1888,7 +1904,8 @@ type DEK struct {
 	_ byte
 }
 
-// CryptoAttr is C's struct mlx5dv_crypto_attr.
+// CryptoAttr says how a memory key encrypts its data, and with which key. In C
+// it is struct mlx5dv_crypto_attr.
 type CryptoAttr struct {
 	_                    structs.HostLayout
 	CryptoStandard       CryptoStandard       // enum mlx5dv_crypto_standard crypto_standard
@@ -1901,7 +1918,8 @@ type CryptoAttr struct {
 	CompMask             uint64               // uint64_t comp_mask
 }
 
-// MKeyConfAttr is C's struct mlx5dv_mkey_conf_attr.
+// MKeyConfAttr holds the flags of a request that configures a memory key. In C
+// it is struct mlx5dv_mkey_conf_attr.
 type MKeyConfAttr struct {
 	_         structs.HostLayout
 	ConfFlags MKeyConfFlags // uint32_t conf_flags
@@ -1927,7 +1945,8 @@ type QPEx struct {
 	WRSetMKeyCrypto            ffi.Func // void (*wr_set_mkey_crypto)(struct mlx5dv_qp_ex *mqp, const struct mlx5dv_crypto_attr *attr)
 }
 
-// SigErr is C's struct mlx5dv_sig_err.
+// SigErr says where a signature check failed, and on which values. In C it is
+// struct mlx5dv_sig_err.
 type SigErr struct {
 	_             structs.HostLayout
 	ActualValue   uint64 // uint64_t actual_value
@@ -1969,7 +1988,8 @@ type CryptoLoginObj struct {
 	_ byte
 }
 
-// CryptoLoginAttr is C's struct mlx5dv_crypto_login_attr.
+// CryptoLoginAttr holds the wrapped credential of a crypto login. In C it is
+// struct mlx5dv_crypto_login_attr.
 type CryptoLoginAttr struct {
 	_            structs.HostLayout
 	CredentialID uint32   // uint32_t credential_id
@@ -1978,7 +1998,8 @@ type CryptoLoginAttr struct {
 	CompMask     uint64   // uint64_t comp_mask
 }
 
-// CryptoLoginAttrEx is C's struct mlx5dv_crypto_login_attr_ex.
+// CryptoLoginAttrEx holds the wrapped credential, of any length, of a crypto
+// login object. In C it is struct mlx5dv_crypto_login_attr_ex.
 type CryptoLoginAttrEx struct {
 	_             structs.HostLayout
 	CredentialID  uint32         // uint32_t credential_id
@@ -1995,7 +2016,8 @@ func (r *CryptoLoginAttrEx) SetCredential(s []byte) {
 	r.CredentialLen = uint64(len(s))
 }
 
-// CryptoLoginQueryAttr is C's struct mlx5dv_crypto_login_query_attr.
+// CryptoLoginQueryAttr receives the state of a crypto login. In C it is struct
+// mlx5dv_crypto_login_query_attr.
 type CryptoLoginQueryAttr struct {
 	_        structs.HostLayout
 	State    CryptoLoginState // enum mlx5dv_crypto_login_state state
@@ -2016,7 +2038,8 @@ type DEKInitAttr struct {
 	CryptoLogin *CryptoLoginObj  // struct mlx5dv_crypto_login_obj *crypto_login
 }
 
-// DEKAttr is C's struct mlx5dv_dek_attr.
+// DEKAttr receives the state and the user's metadata of a data encryption key.
+// In C it is struct mlx5dv_dek_attr.
 type DEKAttr struct {
 	_        structs.HostLayout
 	State    DEKState // enum mlx5dv_dek_state state
@@ -2024,7 +2047,8 @@ type DEKAttr struct {
 	CompMask uint64   // uint64_t comp_mask
 }
 
-// FlowActionESP is C's struct mlx5dv_flow_action_esp.
+// FlowActionESP holds the mlx5 flags of an ESP flow action. In C it is struct
+// mlx5dv_flow_action_esp.
 type FlowActionESP struct {
 	_           structs.HostLayout
 	CompMask    FlowActionESPMask // uint64_t comp_mask
@@ -2072,7 +2096,8 @@ type FlowMatcher struct {
 	_ byte
 }
 
-// SteeringAnchorAttr is C's struct mlx5dv_steering_anchor_attr.
+// SteeringAnchorAttr names the flow table that a steering anchor leads to. In C
+// it is struct mlx5dv_steering_anchor_attr.
 type SteeringAnchorAttr struct {
 	_        structs.HostLayout
 	FTType   FlowTableType // enum mlx5_ib_uapi_flow_table_type ft_type
@@ -2080,7 +2105,8 @@ type SteeringAnchorAttr struct {
 	CompMask uint64        // uint64_t comp_mask
 }
 
-// SteeringAnchor is C's struct mlx5dv_steering_anchor.
+// SteeringAnchor is a fixed entry to one of the kernel's flow tables, for other
+// tables to jump to. In C it is struct mlx5dv_steering_anchor.
 type SteeringAnchor struct {
 	_  structs.HostLayout
 	ID uint32 // uint32_t id
@@ -2180,7 +2206,8 @@ func (r *FlowActionAttr) SetBulkObj(v FlowActionAttrBulkObj) {
 	ffi.Store(unsafe.Add(unsafe.Pointer(r), 8), v)
 }
 
-// FlowActionAttrBulkObj is C's the type of mlx5dv_flow_action_attr.bulk_obj.
+// FlowActionAttrBulkObj names one counter of a bulk DEVX object. In C it is the
+// type of mlx5dv_flow_action_attr.bulk_obj.
 type FlowActionAttrBulkObj struct {
 	_      structs.HostLayout
 	Obj    *DevXObj // struct mlx5dv_devx_obj *obj
@@ -2266,7 +2293,8 @@ type RWQ struct {
 	CompMask uint64         // uint64_t comp_mask
 }
 
-// AllocDMAttr is C's struct mlx5dv_alloc_dm_attr.
+// AllocDMAttr says which kind of device memory to allocate. In C it is struct
+// mlx5dv_alloc_dm_attr.
 type AllocDMAttr struct {
 	_        structs.HostLayout
 	Type     AllocDMType // enum mlx5_ib_uapi_dm_type type
@@ -2282,21 +2310,24 @@ type DM struct {
 	RemoteVA uint64         // uint64_t remote_va
 }
 
-// AH is C's struct mlx5dv_ah.
+// AH receives the address vector of an address handle. In C it is struct
+// mlx5dv_ah.
 type AH struct {
 	_        structs.HostLayout
 	AV       *WQEAV // struct mlx5_wqe_av *av
 	CompMask uint64 // uint64_t comp_mask
 }
 
-// PD is C's struct mlx5dv_pd.
+// PD receives the device's number for a protection domain. In C it is struct
+// mlx5dv_pd.
 type PD struct {
 	_        structs.HostLayout
 	PDN      uint32 // uint32_t pdn
 	CompMask uint64 // uint64_t comp_mask
 }
 
-// DevX is C's struct mlx5dv_devx.
+// DevX receives the kernel's handle for a DEVX object. In C it is struct
+// mlx5dv_devx.
 type DevX struct {
 	_      structs.HostLayout
 	Handle uint32 // uint32_t handle
@@ -2316,63 +2347,72 @@ type Obj struct {
 	DevX ObjDevX // struct {...} devx
 }
 
-// ObjQP is C's the type of mlx5dv_obj.qp.
+// ObjQP pairs a QP with where [InitObj] describes it. In C it is the type of
+// mlx5dv_obj.qp.
 type ObjQP struct {
 	_   structs.HostLayout
 	In  *verbs.QP // struct ibv_qp *in
 	Out *QP       // struct mlx5dv_qp *out
 }
 
-// ObjCQ is C's the type of mlx5dv_obj.cq.
+// ObjCQ pairs a CQ with where [InitObj] describes it. In C it is the type of
+// mlx5dv_obj.cq.
 type ObjCQ struct {
 	_   structs.HostLayout
 	In  *verbs.CQ // struct ibv_cq *in
 	Out *CQ       // struct mlx5dv_cq *out
 }
 
-// ObjSRQ is C's the type of mlx5dv_obj.srq.
+// ObjSRQ pairs an SRQ with where [InitObj] describes it. In C it is the type of
+// mlx5dv_obj.srq.
 type ObjSRQ struct {
 	_   structs.HostLayout
 	In  *verbs.SRQ // struct ibv_srq *in
 	Out *SRQ       // struct mlx5dv_srq *out
 }
 
-// ObjRWQ is C's the type of mlx5dv_obj.rwq.
+// ObjRWQ pairs a work queue with where [InitObj] describes it. In C it is the
+// type of mlx5dv_obj.rwq.
 type ObjRWQ struct {
 	_   structs.HostLayout
 	In  *verbs.WQ // struct ibv_wq *in
 	Out *RWQ      // struct mlx5dv_rwq *out
 }
 
-// ObjDM is C's the type of mlx5dv_obj.dm.
+// ObjDM pairs device memory with where [InitObj] describes it. In C it is the
+// type of mlx5dv_obj.dm.
 type ObjDM struct {
 	_   structs.HostLayout
 	In  *verbs.DM // struct ibv_dm *in
 	Out *DM       // struct mlx5dv_dm *out
 }
 
-// ObjAH is C's the type of mlx5dv_obj.ah.
+// ObjAH pairs an address handle with where [InitObj] describes it. In C it is
+// the type of mlx5dv_obj.ah.
 type ObjAH struct {
 	_   structs.HostLayout
 	In  *verbs.AH // struct ibv_ah *in
 	Out *AH       // struct mlx5dv_ah *out
 }
 
-// ObjPD is C's the type of mlx5dv_obj.pd.
+// ObjPD pairs a protection domain with where [InitObj] describes it. In C it is
+// the type of mlx5dv_obj.pd.
 type ObjPD struct {
 	_   structs.HostLayout
 	In  *verbs.PD // struct ibv_pd *in
 	Out *PD       // struct mlx5dv_pd *out
 }
 
-// ObjDevX is C's the type of mlx5dv_obj.devx.
+// ObjDevX pairs a DEVX object with where [InitObj] describes it. In C it is the
+// type of mlx5dv_obj.devx.
 type ObjDevX struct {
 	_   structs.HostLayout
 	In  *DevXObj // struct mlx5dv_devx_obj *in
 	Out *DevX    // struct mlx5dv_devx *out
 }
 
-// StridingRQInitAttr is C's struct mlx5dv_striding_rq_init_attr.
+// StridingRQInitAttr gives the size and number of the strides in each WQE of a
+// striding receive queue. In C it is struct mlx5dv_striding_rq_init_attr.
 type StridingRQInitAttr struct {
 	_                         structs.HostLayout
 	SingleStrideLogNumOfBytes uint32 // uint32_t single_stride_log_num_of_bytes
@@ -2403,7 +2443,8 @@ type ErrCQE struct {
 	OpOwn         uint8     // uint8_t op_own
 }
 
-// TMCQE is C's struct mlx5_tm_cqe.
+// TMCQE is the part of a completion entry that reports tag matching. In C it is
+// struct mlx5_tm_cqe.
 type TMCQE struct {
 	_          structs.HostLayout
 	Success    ffi.BE32  // __be32 success
@@ -2548,7 +2589,8 @@ func (r *CQE64) SetTMH(v verbs.TMH) {
 	ffi.Store(unsafe.Pointer(r), v)
 }
 
-// WQESRQNextSeg is C's struct mlx5_wqe_srq_next_seg.
+// WQESRQNextSeg links a WQE of an SRQ to the next free one. In C it is struct
+// mlx5_wqe_srq_next_seg.
 type WQESRQNextSeg struct {
 	_            structs.HostLayout
 	Rsvd0        [2]uint8  // uint8_t rsvd0[2]
@@ -2588,7 +2630,8 @@ func (r *WQECtrlSeg) SetDCIStreamChannelID(v ffi.BE16) {
 	ffi.Store(unsafe.Add(unsafe.Pointer(r), 9), v)
 }
 
-// MPRQWQE is C's struct mlx5_mprq_wqe.
+// MPRQWQE is a WQE of a multi-packet receive queue. In C it is struct
+// mlx5_mprq_wqe.
 type MPRQWQE struct {
 	_    structs.HostLayout
 	NSeg WQESRQNextSeg // struct mlx5_wqe_srq_next_seg nseg
@@ -2612,7 +2655,8 @@ type WQEAV struct {
 	RGID       [16]uint8 // uint8_t rgid[16]
 }
 
-// WQEAVKey is C's the type of mlx5_wqe_av.key.
+// WQEAVKey holds the Q_Key of a datagram, or the access key of a DC target. In
+// C it is the type of mlx5_wqe_av.key.
 type WQEAVKey struct {
 	_    structs.HostLayout
 	_    [0]uint64
@@ -2639,20 +2683,23 @@ func (r *WQEAVKey) SetDCKey(v ffi.BE64) {
 	ffi.Store(unsafe.Pointer(r), v)
 }
 
-// WQEAVQKey is C's the type of mlx5_wqe_av.key.qkey.
+// WQEAVQKey holds the Q_Key of a datagram. In C it is the type of
+// mlx5_wqe_av.key.qkey.
 type WQEAVQKey struct {
 	_        structs.HostLayout
 	QKey     ffi.BE32 // __be32 qkey
 	Reserved ffi.BE32 // __be32 reserved
 }
 
-// WQEDatagramSeg is C's struct mlx5_wqe_datagram_seg.
+// WQEDatagramSeg is the WQE segment that addresses a datagram. In C it is
+// struct mlx5_wqe_datagram_seg.
 type WQEDatagramSeg struct {
 	_  structs.HostLayout
 	AV WQEAV // struct mlx5_wqe_av av
 }
 
-// WQERAddrSeg is C's struct mlx5_wqe_raddr_seg.
+// WQERAddrSeg is the WQE segment that names remote memory. In C it is struct
+// mlx5_wqe_raddr_seg.
 type WQERAddrSeg struct {
 	_        structs.HostLayout
 	RAddr    ffi.BE64 // __be64 raddr
@@ -2660,20 +2707,23 @@ type WQERAddrSeg struct {
 	Reserved ffi.BE32 // __be32 reserved
 }
 
-// WQEAtomicSeg is C's struct mlx5_wqe_atomic_seg.
+// WQEAtomicSeg is the WQE segment that holds the operands of an atomic
+// operation. In C it is struct mlx5_wqe_atomic_seg.
 type WQEAtomicSeg struct {
 	_       structs.HostLayout
 	SwapAdd ffi.BE64 // __be64 swap_add
 	Compare ffi.BE64 // __be64 compare
 }
 
-// WQEInlDataSeg is C's struct mlx5_wqe_inl_data_seg.
+// WQEInlDataSeg gives the length of the inline data that follows it in a WQE.
+// In C it is struct mlx5_wqe_inl_data_seg.
 type WQEInlDataSeg struct {
 	_         structs.HostLayout
 	ByteCount uint32 // uint32_t byte_count
 }
 
-// WQEEthSeg is C's struct mlx5_wqe_eth_seg.
+// WQEEthSeg is the WQE segment that holds the offloads and inline headers of an
+// Ethernet frame. In C it is struct mlx5_wqe_eth_seg.
 type WQEEthSeg struct {
 	_              structs.HostLayout
 	Rsvd0          ffi.BE32  // __be32 rsvd0
@@ -2686,7 +2736,8 @@ type WQEEthSeg struct {
 	InlineHdr      [16]uint8 // uint8_t inline_hdr[16]
 }
 
-// WQETMSeg is C's struct mlx5_wqe_tm_seg.
+// WQETMSeg is the WQE segment of an operation on a tag list. In C it is struct
+// mlx5_wqe_tm_seg.
 type WQETMSeg struct {
 	_          structs.HostLayout
 	Opcode     uint8    // uint8_t opcode
@@ -2699,7 +2750,8 @@ type WQETMSeg struct {
 	AppendMask ffi.BE64 // __be64 append_mask
 }
 
-// WQEUMRCtrlSeg is C's struct mlx5_wqe_umr_ctrl_seg.
+// WQEUMRCtrlSeg is the WQE segment that says what a UMR changes in a memory
+// key. In C it is struct mlx5_wqe_umr_ctrl_seg.
 type WQEUMRCtrlSeg struct {
 	_                 structs.HostLayout
 	Flags             uint8     // uint8_t flags
@@ -2730,7 +2782,8 @@ func (r *WQEUMRCtrlSeg) SetBSFOctowords(v ffi.BE16) {
 	ffi.Store(unsafe.Add(unsafe.Pointer(r), 6), v)
 }
 
-// WQEUMRKLMSeg is C's struct mlx5_wqe_umr_klm_seg.
+// WQEUMRKLMSeg is one key, length and address in the layout of an indirect
+// memory key. In C it is struct mlx5_wqe_umr_klm_seg.
 type WQEUMRKLMSeg struct {
 	_         structs.HostLayout
 	ByteCount ffi.BE32 // __be32 byte_count
@@ -2738,7 +2791,8 @@ type WQEUMRKLMSeg struct {
 	Address   ffi.BE64 // __be64 address
 }
 
-// WQEUMRInlineSeg is C's union mlx5_wqe_umr_inline_seg.
+// WQEUMRInlineSeg is one entry of the layout that a UMR WQE holds inline. In C
+// it is union mlx5_wqe_umr_inline_seg.
 type WQEUMRInlineSeg struct {
 	_   structs.HostLayout
 	_   [0]uint64
@@ -2755,7 +2809,8 @@ func (r *WQEUMRInlineSeg) SetKLM(v WQEUMRKLMSeg) {
 	ffi.Store(unsafe.Pointer(r), v)
 }
 
-// WQEUMRRepeatEntSeg is C's struct mlx5_wqe_umr_repeat_ent_seg.
+// WQEUMRRepeatEntSeg is one entry of the pattern of an interleaved memory key.
+// In C it is struct mlx5_wqe_umr_repeat_ent_seg.
 type WQEUMRRepeatEntSeg struct {
 	_         structs.HostLayout
 	Stride    ffi.BE16 // __be16 stride
@@ -2764,7 +2819,8 @@ type WQEUMRRepeatEntSeg struct {
 	VA        ffi.BE64 // __be64 va
 }
 
-// WQEUMRRepeatBlockSeg is C's struct mlx5_wqe_umr_repeat_block_seg.
+// WQEUMRRepeatBlockSeg begins the pattern of an interleaved memory key, and
+// says how often it repeats. In C it is struct mlx5_wqe_umr_repeat_block_seg.
 type WQEUMRRepeatBlockSeg struct {
 	_           structs.HostLayout
 	_           [0]uint64
@@ -2785,7 +2841,8 @@ func (r *WQEUMRRepeatBlockSeg) Entries(n int) []WQEUMRRepeatEntSeg {
 	return unsafe.Slice((*WQEUMRRepeatEntSeg)(unsafe.Add(unsafe.Pointer(r), 16)), n)
 }
 
-// WQEMKeyContextSeg is C's struct mlx5_wqe_mkey_context_seg.
+// WQEMKeyContextSeg is the WQE segment that holds the new context of a memory
+// key. In C it is struct mlx5_wqe_mkey_context_seg.
 type WQEMKeyContextSeg struct {
 	_                       structs.HostLayout
 	Free                    uint8       // uint8_t free
@@ -2845,7 +2902,8 @@ type ContextAttr struct {
 	FDs      *verbs.FDArr        // struct ibv_fd_arr *fds
 }
 
-// VFIOContextAttr is C's struct mlx5dv_vfio_context_attr.
+// VFIOContextAttr selects the PCI device to open through VFIO. In C it is
+// struct mlx5dv_vfio_context_attr.
 type VFIOContextAttr struct {
 	_        structs.HostLayout
 	PCIName  *byte                // const char *pci_name
@@ -2898,7 +2956,8 @@ type VAR struct {
 	CompMask uint64 // uint64_t comp_mask
 }
 
-// ExportSizes is C's struct mlx5dv_export_sizes.
+// ExportSizes receives the number of bytes that each kind of exported object
+// takes. In C it is struct mlx5dv_export_sizes.
 type ExportSizes struct {
 	_                 structs.HostLayout
 	VARAttrsSize      uint32 // uint32_t var_attrs_size
@@ -2965,7 +3024,8 @@ type DRAction struct {
 	_ byte
 }
 
-// DRFlowMeterAttr is C's struct mlx5dv_dr_flow_meter_attr.
+// DRFlowMeterAttr describes a steering action that meters packets. In C it is
+// struct mlx5dv_dr_flow_meter_attr.
 type DRFlowMeterAttr struct {
 	_                    structs.HostLayout
 	NextTable            *DRTable       // struct mlx5dv_dr_table *next_table
@@ -2982,7 +3042,8 @@ func (r *DRFlowMeterAttr) SetFlowMeterParameter(s []byte) {
 	r.FlowMeterParameterSz = uint64(len(s))
 }
 
-// DRFlowSamplerAttr is C's struct mlx5dv_dr_flow_sampler_attr.
+// DRFlowSamplerAttr describes a steering action that samples packets. In C it
+// is struct mlx5dv_dr_flow_sampler_attr.
 type DRFlowSamplerAttr struct {
 	_                structs.HostLayout
 	SampleRatio      uint32     // uint32_t sample_ratio
@@ -3002,21 +3063,24 @@ func (r *DRFlowSamplerAttr) SetSampleActions(s []*DRAction) {
 	r.NumSampleActions = uint32(len(s))
 }
 
-// DRMatcherLayout is C's struct mlx5dv_dr_matcher_layout.
+// DRMatcherLayout holds hints on the size of a matcher. In C it is struct
+// mlx5dv_dr_matcher_layout.
 type DRMatcherLayout struct {
 	_                 structs.HostLayout
 	Flags             DRMatcherLayoutFlags // uint32_t flags
 	LogNumOfRulesHint uint32               // uint32_t log_num_of_rules_hint
 }
 
-// DRActionDestReformat is C's struct mlx5dv_dr_action_dest_reformat.
+// DRActionDestReformat pairs a destination with the reformat that packets get
+// on the way to it. In C it is struct mlx5dv_dr_action_dest_reformat.
 type DRActionDestReformat struct {
 	_        structs.HostLayout
 	Reformat *DRAction // struct mlx5dv_dr_action *reformat
 	Dest     *DRAction // struct mlx5dv_dr_action *dest
 }
 
-// DRActionDestAttr is C's struct mlx5dv_dr_action_dest_attr.
+// DRActionDestAttr is one destination of an action that has several. In C it is
+// struct mlx5dv_dr_action_dest_attr.
 type DRActionDestAttr struct {
 	_    structs.HostLayout
 	_    [0]uint64
@@ -3059,7 +3123,8 @@ type PP struct {
 	Index uint16 // uint16_t index
 }
 
-// SchedNode is C's struct mlx5dv_sched_node.
+// SchedNode is an inner element of the tree that shares out send bandwidth. In
+// C it is struct mlx5dv_sched_node.
 //
 // The headers do not define it, so only pointers to it have a meaning.
 type SchedNode struct {
@@ -3078,7 +3143,8 @@ type SchedAttr struct {
 	CompMask uint64             // uint64_t comp_mask
 }
 
-// SchedLeaf is C's struct mlx5dv_sched_leaf.
+// SchedLeaf is the element of the scheduling tree that QPs attach to. In C it
+// is struct mlx5dv_sched_leaf.
 //
 // The headers do not define it, so only pointers to it have a meaning.
 type SchedLeaf struct {
@@ -3086,21 +3152,23 @@ type SchedLeaf struct {
 	_ byte
 }
 
-// DevXMSIVector is C's struct mlx5dv_devx_msi_vector.
+// DevXMSIVector is an interrupt vector, and the descriptor that it signals. In
+// C it is struct mlx5dv_devx_msi_vector.
 type DevXMSIVector struct {
 	_      structs.HostLayout
 	Vector int32 // int vector
 	FD     int32 // int fd
 }
 
-// DevXEQ is C's struct mlx5dv_devx_eq.
+// DevXEQ is an event queue that was made through DEVX. In C it is struct
+// mlx5dv_devx_eq.
 type DevXEQ struct {
 	_     structs.HostLayout
 	VAddr unsafe.Pointer // void *vaddr
 }
 
-// FILE is C's struct FILE. The headers do not define it: it has the size of the
-// C library's type, and no members.
+// FILE is a stream of the C library. In C it is struct FILE. The headers do not
+// define it: it has the size of the C library's type, and no members.
 type FILE struct {
 	_      structs.HostLayout
 	_      [0]uint64
@@ -3186,8 +3254,8 @@ func CreateQP(context *verbs.Context, qpAttr *verbs.QPInitAttrEx, mlx5QPAttr *QP
 //
 // The QP must belong to an mlx5 device; that is not checked.
 //
-// C reports no failure: an error means that the call could not be made. See
-// mlx5dv_wr_post(3).
+// The result is C's own: an error means only that the call could not be made.
+// See mlx5dv_wr_post(3).
 func QPExFromIBVQPEx(qp *verbs.QPEx) (*QPEx, error) {
 	fn, err := sym_mlx5dv_qp_ex_from_ibv_qp_ex.Resolve()
 	if err != nil {
@@ -3659,7 +3727,7 @@ func QPCancelPostedSendWRs(mqp *QPEx, wrID uint64) (int, error) {
 // WRRawWQE adds a request that the caller has laid out in the device's own
 // format. In C it is mlx5dv_wr_raw_wqe.
 //
-// wqe must be as long as its control segment says; that is not checked. Call it
+// wqe must be as long as its control segment says, or it panics. Call it
 // between [verbs.WRStart] and [verbs.WRComplete]. Its slot is valid only if the
 // QP was created with MLX5DV_QP_EX_WITH_RAW_WQE in SendOpsFlags. The C struct
 // grew without a size field, so any other slot may hold garbage rather than
@@ -3668,8 +3736,11 @@ func QPCancelPostedSendWRs(mqp *QPEx, wrID uint64) (int, error) {
 // It calls the provider's mlx5dv_qp_ex.wr_raw_wqe. It panics if the provider
 // has none. See mlx5dv_wr_post(3).
 func WRRawWQE(mqp *QPEx, wqe []byte) {
-	if wqe == nil {
-		panic(ffi.ArgumentError("mlx5dv_wr_raw_wqe", "wqe is nil"))
+	if len(wqe) < 16 {
+		panic(ffi.ArgumentError("mlx5dv_wr_raw_wqe", "wqe is shorter than 16"))
+	}
+	if uint64(len(wqe)) < uint64(16*int32(*(*uint8)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(wqe)), 7))&63)) {
+		panic(ffi.ArgumentError("mlx5dv_wr_raw_wqe", "wqe is too short"))
 	}
 	fn := mqp.WRRawWQE
 	if fn == 0 {
@@ -3685,14 +3756,17 @@ func WRRawWQE(mqp *QPEx, wqe []byte) {
 // it, nor wait for a lock that another goroutine holds between two calls. A nil
 // s makes an ordinary call. See [ffi.Stack].
 //
-// wqe must be as long as its control segment says; that is not checked. Call it
+// wqe must be as long as its control segment says, or it panics. Call it
 // between [verbs.WRStart] and [verbs.WRComplete]. Its slot is valid only if the
 // QP was created with MLX5DV_QP_EX_WITH_RAW_WQE in SendOpsFlags. The C struct
 // grew without a size field, so any other slot may hold garbage rather than
 // nil.
 func WRRawWQEDirect(s *ffi.Stack, mqp *QPEx, wqe []byte) {
-	if wqe == nil {
-		panic(ffi.ArgumentError("mlx5dv_wr_raw_wqe", "wqe is nil"))
+	if len(wqe) < 16 {
+		panic(ffi.ArgumentError("mlx5dv_wr_raw_wqe", "wqe is shorter than 16"))
+	}
+	if uint64(len(wqe)) < uint64(16*int32(*(*uint8)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(wqe)), 7))&63)) {
+		panic(ffi.ArgumentError("mlx5dv_wr_raw_wqe", "wqe is too short"))
 	}
 	fn := mqp.WRRawWQE
 	if fn == 0 {
@@ -4193,13 +4267,13 @@ func SetCtrlSeg(seg *WQECtrlSeg, pi uint16, opcode uint8, opmod uint8, qpNum uin
 // SetDgramSeg fills in the segment that addresses a datagram. In C it is
 // mlx5dv_set_dgram_seg.
 //
-// rmac must hold 6 bytes and rgid 16; that is not checked.
+// rmac must hold 6 bytes and rgid 16, or it panics.
 func SetDgramSeg(seg *WQEDatagramSeg, key uint64, dqpDCT uint32, ext uint8, statRateSL uint8, flMLID uint8, rlid uint16, rmac []uint8, tclass uint8, hopLimit uint8, grhGIDFi uint32, rgid []uint8) {
-	if rmac == nil {
-		panic(ffi.ArgumentError("mlx5dv_set_dgram_seg", "rmac is nil"))
+	if len(rmac) < 6 {
+		panic(ffi.ArgumentError("mlx5dv_set_dgram_seg", "rmac is shorter than 6"))
 	}
-	if rgid == nil {
-		panic(ffi.ArgumentError("mlx5dv_set_dgram_seg", "rgid is nil"))
+	if len(rgid) < 16 {
+		panic(ffi.ArgumentError("mlx5dv_set_dgram_seg", "rgid is shorter than 16"))
 	}
 	seg.AV.Key.SetDCKey(ffi.BE64(bits.ReverseBytes64(key)))
 	seg.AV.DQPDCT = ffi.BE32(bits.ReverseBytes32(uint32(ext)<<31 | dqpDCT))
@@ -4298,8 +4372,8 @@ func TSToNS(clockInfo *ClockInfo, deviceTimestamp uint64) uint64 {
 // IsSupported reports whether the mlx5 provider drives device. In C it is
 // mlx5dv_is_supported.
 //
-// C reports no failure: an error means that the call could not be made. See
-// mlx5dv_is_supported(3).
+// The result is C's own: an error means only that the call could not be made.
+// See mlx5dv_is_supported(3).
 func IsSupported(device *verbs.Device) (bool, error) {
 	fn, err := sym_mlx5dv_is_supported.Resolve()
 	if err != nil {
@@ -4332,8 +4406,8 @@ func GetVFIODeviceList(attr *VFIOContextAttr) (**verbs.Device, error) {
 // VFIOGetEventsFD returns the descriptor that becomes readable when
 // [VFIOProcessEvents] has work. In C it is mlx5dv_vfio_get_events_fd.
 //
-// C reports no failure: an error means that the call could not be made. See
-// mlx5dv_vfio_get_events_fd(3).
+// The result is C's own: an error means only that the call could not be made.
+// See mlx5dv_vfio_get_events_fd(3).
 func VFIOGetEventsFD(ibctx *verbs.Context) (int32, error) {
 	fn, err := sym_mlx5dv_vfio_get_events_fd.Resolve()
 	if err != nil {
@@ -4470,7 +4544,7 @@ func DevXObjDestroy(obj *DevXObj) error {
 // DevXObjExport writes into data what another process needs for
 // [DevXObjImport]. In C it is mlx5dv_devx_obj_export.
 //
-// data must be as long as [GetExportSizes] says; that is not checked.
+// data must be as long as [GetExportSizes] says.
 //
 // C returns 0, or an errno that becomes the error. See
 // mlx5dv_devx_obj_export(3).
@@ -4478,11 +4552,20 @@ func DevXObjExport(obj *DevXObj, data []byte) error {
 	if data == nil {
 		return ffi.ArgumentError("mlx5dv_devx_obj_export", "data is nil")
 	}
+	var errno syscall.Errno
+	var sizes ExportSizes
+	if err := inline_mlx5dv_get_export_sizes(&errno, &sizes); err != nil {
+		return err
+	}
+	if uint64(len(data)) < uint64(sizes.DevXObjAttrsSize) {
+		return ffi.ArgumentError("mlx5dv_devx_obj_export", "data is too short")
+	}
 	fn, err := sym_mlx5dv_devx_obj_export.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(obj)), uintptr(unsafe.Pointer(unsafe.SliceData(data))), 0, 0, 0, 0)
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(obj)), uintptr(unsafe.Pointer(unsafe.SliceData(data))), 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
 	status := int32(r)
 	if status != 0 {
 		return ffi.StatusError("mlx5dv_devx_obj_export", int(status), errno)
@@ -4493,21 +4576,30 @@ func DevXObjExport(obj *DevXObj, data []byte) error {
 // DevXObjImport gives a context with a shared command descriptor a view of an
 // exported object. In C it is mlx5dv_devx_obj_import.
 //
-// data must be as long as [GetExportSizes] says; that is not checked.
+// data must be as long as [GetExportSizes] says.
 //
 // When C returns NULL, the error holds errno. See mlx5dv_devx_obj_export(3).
 func DevXObjImport(context *verbs.Context, data []byte) (*DevXObj, error) {
 	if data == nil {
 		return nil, ffi.ArgumentError("mlx5dv_devx_obj_import", "data is nil")
 	}
+	var errno syscall.Errno
+	var sizes ExportSizes
+	if err := inline_mlx5dv_get_export_sizes(&errno, &sizes); err != nil {
+		return nil, err
+	}
+	if uint64(len(data)) < uint64(sizes.DevXObjAttrsSize) {
+		return nil, ffi.ArgumentError("mlx5dv_devx_obj_import", "data is too short")
+	}
 	fn, err := sym_mlx5dv_devx_obj_import.Resolve()
 	if err != nil {
 		return nil, err
 	}
 	buffer := unsafe.SliceData(data)
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(context)), uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0)
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(context)), uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0)
 	p := (*DevXObj)(ffi.Pointer(r))
 	runtime.KeepAlive(buffer)
+	errno = cmp.Or(e, errno)
 	if p == nil {
 		return nil, ffi.ErrnoError("mlx5dv_devx_obj_import", errno)
 	}
@@ -4628,7 +4720,7 @@ func DevXUMemDereg(umem *DevXUMem) error {
 // DevXUMemExport writes into data what another process needs for
 // [DevXUMemImport]. In C it is mlx5dv_devx_umem_export.
 //
-// data must be as long as [GetExportSizes] says; that is not checked.
+// data must be as long as [GetExportSizes] says.
 //
 // C returns 0, or an errno that becomes the error. See
 // mlx5dv_devx_umem_export(3).
@@ -4636,11 +4728,20 @@ func DevXUMemExport(umem *DevXUMem, data []byte) error {
 	if data == nil {
 		return ffi.ArgumentError("mlx5dv_devx_umem_export", "data is nil")
 	}
+	var errno syscall.Errno
+	var sizes ExportSizes
+	if err := inline_mlx5dv_get_export_sizes(&errno, &sizes); err != nil {
+		return err
+	}
+	if uint64(len(data)) < uint64(sizes.DevXUMemAttrsSize) {
+		return ffi.ArgumentError("mlx5dv_devx_umem_export", "data is too short")
+	}
 	fn, err := sym_mlx5dv_devx_umem_export.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(umem)), uintptr(unsafe.Pointer(unsafe.SliceData(data))), 0, 0, 0, 0)
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(umem)), uintptr(unsafe.Pointer(unsafe.SliceData(data))), 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
 	status := int32(r)
 	if status != 0 {
 		return ffi.StatusError("mlx5dv_devx_umem_export", int(status), errno)
@@ -4651,21 +4752,30 @@ func DevXUMemExport(umem *DevXUMem, data []byte) error {
 // DevXUMemImport gives a context with a shared command descriptor a view of
 // exported memory. In C it is mlx5dv_devx_umem_import.
 //
-// data must be as long as [GetExportSizes] says; that is not checked.
+// data must be as long as [GetExportSizes] says.
 //
 // When C returns NULL, the error holds errno. See mlx5dv_devx_umem_export(3).
 func DevXUMemImport(context *verbs.Context, data []byte) (*DevXUMem, error) {
 	if data == nil {
 		return nil, ffi.ArgumentError("mlx5dv_devx_umem_import", "data is nil")
 	}
+	var errno syscall.Errno
+	var sizes ExportSizes
+	if err := inline_mlx5dv_get_export_sizes(&errno, &sizes); err != nil {
+		return nil, err
+	}
+	if uint64(len(data)) < uint64(sizes.DevXUMemAttrsSize) {
+		return nil, ffi.ArgumentError("mlx5dv_devx_umem_import", "data is too short")
+	}
 	fn, err := sym_mlx5dv_devx_umem_import.Resolve()
 	if err != nil {
 		return nil, err
 	}
 	buffer := unsafe.SliceData(data)
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(context)), uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0)
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(context)), uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0)
 	p := (*DevXUMem)(ffi.Pointer(r))
 	runtime.KeepAlive(buffer)
+	errno = cmp.Or(e, errno)
 	if p == nil {
 		return nil, ffi.ErrnoError("mlx5dv_devx_umem_import", errno)
 	}
@@ -4771,18 +4881,27 @@ func FreeVAR(dvVAR *VAR) error {
 // VARExport writes into data what another process needs for [VARImport]. In C
 // it is mlx5dv_var_export.
 //
-// data must be as long as [GetExportSizes] says; that is not checked.
+// data must be as long as [GetExportSizes] says.
 //
 // C returns 0, or an errno that becomes the error. See mlx5dv_var_export(3).
 func VARExport(dvVAR *VAR, data []byte) error {
 	if data == nil {
 		return ffi.ArgumentError("mlx5dv_var_export", "data is nil")
 	}
+	var errno syscall.Errno
+	var sizes ExportSizes
+	if err := inline_mlx5dv_get_export_sizes(&errno, &sizes); err != nil {
+		return err
+	}
+	if uint64(len(data)) < uint64(sizes.VARAttrsSize) {
+		return ffi.ArgumentError("mlx5dv_var_export", "data is too short")
+	}
 	fn, err := sym_mlx5dv_var_export.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(dvVAR)), uintptr(unsafe.Pointer(unsafe.SliceData(data))), 0, 0, 0, 0)
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(dvVAR)), uintptr(unsafe.Pointer(unsafe.SliceData(data))), 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
 	status := int32(r)
 	if status != 0 {
 		return ffi.StatusError("mlx5dv_var_export", int(status), errno)
@@ -4793,21 +4912,30 @@ func VARExport(dvVAR *VAR, data []byte) error {
 // VARImport gives a context with a shared command descriptor a view of an
 // exported doorbell page. In C it is mlx5dv_var_import.
 //
-// data must be as long as [GetExportSizes] says; that is not checked.
+// data must be as long as [GetExportSizes] says.
 //
 // When C returns NULL, the error holds errno. See mlx5dv_var_export(3).
 func VARImport(context *verbs.Context, data []byte) (*VAR, error) {
 	if data == nil {
 		return nil, ffi.ArgumentError("mlx5dv_var_import", "data is nil")
 	}
+	var errno syscall.Errno
+	var sizes ExportSizes
+	if err := inline_mlx5dv_get_export_sizes(&errno, &sizes); err != nil {
+		return nil, err
+	}
+	if uint64(len(data)) < uint64(sizes.VARAttrsSize) {
+		return nil, ffi.ArgumentError("mlx5dv_var_import", "data is too short")
+	}
 	fn, err := sym_mlx5dv_var_import.Resolve()
 	if err != nil {
 		return nil, err
 	}
 	buffer := unsafe.SliceData(data)
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(context)), uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0)
+	r, e := ffi.Call(fn, uintptr(unsafe.Pointer(context)), uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0)
 	p := (*VAR)(ffi.Pointer(r))
 	runtime.KeepAlive(buffer)
+	errno = cmp.Or(e, errno)
 	if p == nil {
 		return nil, ffi.ErrnoError("mlx5dv_var_import", errno)
 	}
@@ -5852,8 +5980,7 @@ func DRActionDestroy(action *DRAction) error {
 //
 // fout is a C stream.
 //
-// When C returns other than 0, the error holds that as its Code, and errno. See
-// mlx5dv_dump(3).
+// C returns 0, or an errno that becomes the error. See mlx5dv_dump(3).
 func DumpDRDomain(fout *FILE, domain *DRDomain) error {
 	fn, err := sym_mlx5dv_dump_dr_domain.Resolve()
 	if err != nil {
@@ -5862,7 +5989,7 @@ func DumpDRDomain(fout *FILE, domain *DRDomain) error {
 	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(fout)), uintptr(unsafe.Pointer(domain)), 0, 0, 0, 0)
 	status := int32(r)
 	if status != 0 {
-		return ffi.CodeError("mlx5dv_dump_dr_domain", int(status), errno)
+		return ffi.StatusError("mlx5dv_dump_dr_domain", int(status), errno)
 	}
 	return nil
 }
@@ -5872,8 +5999,7 @@ func DumpDRDomain(fout *FILE, domain *DRDomain) error {
 //
 // fout is a C stream.
 //
-// When C returns other than 0, the error holds that as its Code, and errno. See
-// mlx5dv_dump(3).
+// C returns 0, or an errno that becomes the error. See mlx5dv_dump(3).
 func DumpDRTable(fout *FILE, table *DRTable) error {
 	fn, err := sym_mlx5dv_dump_dr_table.Resolve()
 	if err != nil {
@@ -5882,7 +6008,7 @@ func DumpDRTable(fout *FILE, table *DRTable) error {
 	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(fout)), uintptr(unsafe.Pointer(table)), 0, 0, 0, 0)
 	status := int32(r)
 	if status != 0 {
-		return ffi.CodeError("mlx5dv_dump_dr_table", int(status), errno)
+		return ffi.StatusError("mlx5dv_dump_dr_table", int(status), errno)
 	}
 	return nil
 }
@@ -5892,8 +6018,7 @@ func DumpDRTable(fout *FILE, table *DRTable) error {
 //
 // fout is a C stream.
 //
-// When C returns other than 0, the error holds that as its Code, and errno. See
-// mlx5dv_dump(3).
+// C returns 0, or an errno that becomes the error. See mlx5dv_dump(3).
 func DumpDRMatcher(fout *FILE, matcher *DRMatcher) error {
 	fn, err := sym_mlx5dv_dump_dr_matcher.Resolve()
 	if err != nil {
@@ -5902,7 +6027,7 @@ func DumpDRMatcher(fout *FILE, matcher *DRMatcher) error {
 	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(fout)), uintptr(unsafe.Pointer(matcher)), 0, 0, 0, 0)
 	status := int32(r)
 	if status != 0 {
-		return ffi.CodeError("mlx5dv_dump_dr_matcher", int(status), errno)
+		return ffi.StatusError("mlx5dv_dump_dr_matcher", int(status), errno)
 	}
 	return nil
 }
@@ -5912,8 +6037,7 @@ func DumpDRMatcher(fout *FILE, matcher *DRMatcher) error {
 //
 // fout is a C stream.
 //
-// When C returns other than 0, the error holds that as its Code, and errno. See
-// mlx5dv_dump(3).
+// C returns 0, or an errno that becomes the error. See mlx5dv_dump(3).
 func DumpDRRule(fout *FILE, rule *DRRule) error {
 	fn, err := sym_mlx5dv_dump_dr_rule.Resolve()
 	if err != nil {
@@ -5922,7 +6046,7 @@ func DumpDRRule(fout *FILE, rule *DRRule) error {
 	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(fout)), uintptr(unsafe.Pointer(rule)), 0, 0, 0, 0)
 	status := int32(r)
 	if status != 0 {
-		return ffi.CodeError("mlx5dv_dump_dr_rule", int(status), errno)
+		return ffi.StatusError("mlx5dv_dump_dr_rule", int(status), errno)
 	}
 	return nil
 }
@@ -6383,6 +6507,17 @@ func general_mlx5dv_wr_set_mkey_crypto(s *ffi.Stack, mqp *QPEx, attr *CryptoAttr
 	ffi.Direct3(s, fn, uintptr(unsafe.Pointer(mqp)), uintptr(unsafe.Pointer(attr)), 0)
 }
 
+// inline_mlx5dv_get_export_sizes is mlx5dv_get_export_sizes as C code calls it.
+func inline_mlx5dv_get_export_sizes(errno *syscall.Errno, sizes *ExportSizes) error {
+	fn, err := sym__mlx5dv_get_export_sizes.Resolve()
+	if err != nil {
+		return err
+	}
+	_, e := ffi.Call(fn, uintptr(unsafe.Pointer(sizes)), unsafe.Sizeof(ExportSizes{}), 0, 0, 0, 0)
+	*errno = cmp.Or(e, *errno)
+	return nil
+}
+
 // older_mlx5dv_create_flow is [CreateFlow] for a library without
 // __mlx5dv_create_flow. In C it is mlx5dv_create_flow.
 //
@@ -6460,6 +6595,7 @@ var (
 	sym_mlx5dv_devx_obj_query                      = lib_libmlx5_so_1.Symbol("mlx5dv_devx_obj_query")
 	sym_mlx5dv_devx_obj_modify                     = lib_libmlx5_so_1.Symbol("mlx5dv_devx_obj_modify")
 	sym_mlx5dv_devx_obj_destroy                    = lib_libmlx5_so_1.Symbol("mlx5dv_devx_obj_destroy")
+	sym__mlx5dv_get_export_sizes                   = lib_libmlx5_so_1.Symbol("_mlx5dv_get_export_sizes")
 	sym_mlx5dv_devx_obj_export                     = lib_libmlx5_so_1.Symbol("mlx5dv_devx_obj_export")
 	sym_mlx5dv_devx_obj_import                     = lib_libmlx5_so_1.Symbol("mlx5dv_devx_obj_import")
 	sym_mlx5dv_devx_obj_unimport                   = lib_libmlx5_so_1.Symbol("mlx5dv_devx_obj_unimport")
@@ -6479,7 +6615,6 @@ var (
 	sym_mlx5dv_var_export                          = lib_libmlx5_so_1.Symbol("mlx5dv_var_export")
 	sym_mlx5dv_var_import                          = lib_libmlx5_so_1.Symbol("mlx5dv_var_import")
 	sym_mlx5dv_var_unimport                        = lib_libmlx5_so_1.Symbol("mlx5dv_var_unimport")
-	sym__mlx5dv_get_export_sizes                   = lib_libmlx5_so_1.Symbol("_mlx5dv_get_export_sizes")
 	sym_mlx5dv_devx_query_eqn                      = lib_libmlx5_so_1.Symbol("mlx5dv_devx_query_eqn")
 	sym_mlx5dv_devx_cq_query                       = lib_libmlx5_so_1.Symbol("mlx5dv_devx_cq_query")
 	sym_mlx5dv_devx_cq_modify                      = lib_libmlx5_so_1.Symbol("mlx5dv_devx_cq_modify")

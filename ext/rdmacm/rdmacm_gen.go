@@ -306,14 +306,15 @@ func (r *Addr) SetDstStorage(v SockaddrStorage) {
 	ffi.Store(unsafe.Add(unsafe.Pointer(r), 0x80), v)
 }
 
-// Sockaddr is C's struct sockaddr.
+// Sockaddr is the start of a socket address of any family. In C it is struct
+// sockaddr.
 type Sockaddr struct {
 	_        structs.HostLayout
 	SAFamily uint16   // sa_family_t sa_family
 	SAData   [14]byte // char sa_data[14]
 }
 
-// SockaddrIn is C's struct sockaddr_in.
+// SockaddrIn is an IPv4 address and a port. In C it is struct sockaddr_in.
 type SockaddrIn struct {
 	_         structs.HostLayout
 	SinFamily uint16   // sa_family_t sin_family
@@ -322,13 +323,14 @@ type SockaddrIn struct {
 	SinZero   [8]uint8 // uint8_t sin_zero[8]
 }
 
-// InAddr is C's struct in_addr.
+// InAddr is an IPv4 address in network order. In C it is struct in_addr.
 type InAddr struct {
 	_     structs.HostLayout
 	SAddr ffi.BE32 // __be32 s_addr
 }
 
-// SockaddrIn6 is C's struct sockaddr_in6.
+// SockaddrIn6 is an IPv6 address, a port and a scope. In C it is struct
+// sockaddr_in6.
 type SockaddrIn6 struct {
 	_            structs.HostLayout
 	Sin6Family   uint16   // sa_family_t sin6_family
@@ -338,14 +340,15 @@ type SockaddrIn6 struct {
 	Sin6ScopeID  uint32   // uint32_t sin6_scope_id
 }
 
-// In6Addr is C's struct in6_addr.
+// In6Addr is an IPv6 address. In C it is struct in6_addr.
 type In6Addr struct {
 	_      structs.HostLayout
 	_      [0]uint32
 	S6Addr [16]uint8 // uint8_t s6_addr[16]
 }
 
-// SockaddrStorage is C's struct sockaddr_storage.
+// SockaddrStorage has room for a socket address of any family. In C it is
+// struct sockaddr_storage.
 type SockaddrStorage struct {
 	_         structs.HostLayout
 	SsFamily  uint16    // sa_family_t ss_family
@@ -1025,8 +1028,8 @@ func AckCMEvent(event *CMEvent) error {
 // GetSrcPort returns the local port of id, or 0 if it has none. In C it is
 // rdma_get_src_port.
 //
-// C reports no failure: an error means that the call could not be made. See
-// rdma_get_src_port(3).
+// The result is C's own: an error means only that the call could not be made.
+// See rdma_get_src_port(3).
 func GetSrcPort(id *CMID) (ffi.BE16, error) {
 	fn, err := sym_rdma_get_src_port.Resolve()
 	if err != nil {
@@ -1039,8 +1042,8 @@ func GetSrcPort(id *CMID) (ffi.BE16, error) {
 // GetDstPort returns the remote port of id, or 0 if it has none. In C it is
 // rdma_get_dst_port.
 //
-// C reports no failure: an error means that the call could not be made. See
-// rdma_get_dst_port(3).
+// The result is C's own: an error means only that the call could not be made.
+// See rdma_get_dst_port(3).
 func GetDstPort(id *CMID) (ffi.BE16, error) {
 	fn, err := sym_rdma_get_dst_port.Resolve()
 	if err != nil {
@@ -1106,8 +1109,8 @@ func FreeDevices(list []*verbs.Context) error {
 // EventStr returns librdmacm's name for a kind of event. In C it is
 // rdma_event_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// rdma_event_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See rdma_event_str(3).
 func EventStr(event CMEventType) (string, error) {
 	fn, err := sym_rdma_event_str.Resolve()
 	if err != nil {

@@ -72,14 +72,15 @@ type FDSet struct {
 	FDsBits [16]int64 // long fds_bits[16]
 }
 
-// Timeval is C's struct timeval.
+// Timeval is a time in seconds and microseconds. In C it is struct timeval.
 type Timeval struct {
 	_      structs.HostLayout
 	TvSec  int64 // time_t tv_sec
 	TvUSec int64 // long tv_usec
 }
 
-// EpollEvent is C's struct epoll_event.
+// EpollEvent holds the events of one socket in an epoll set, and the caller's
+// data. In C it is struct epoll_event.
 type EpollEvent struct {
 	_      structs.HostLayout
 	_      [0]alignOfEpollEvent
@@ -109,7 +110,8 @@ func (r *EpollEvent) SetData(v EpollData) {
 	ffi.Store(unsafe.Add(unsafe.Pointer(r), offsetOfEpollEventData), v)
 }
 
-// EpollData is C's union epoll_data.
+// EpollData is the caller's data, which comes back with a socket's events. In C
+// it is union epoll_data.
 type EpollData struct {
 	_   structs.HostLayout
 	_   [0]uint64
@@ -559,12 +561,22 @@ func SetSockOpt(socket int32, level int32, optname int32, optval []byte) error {
 // GetSockOpt stores the value of an option in optval, and its length in optlen.
 // In C it is rgetsockopt.
 //
-// optval must have room for the option's C type, whatever optlen says.
+// optval must have room for the option's C type, and for the length that optlen
+// gives.
 //
 // When C returns other than 0, the error holds errno.
 func GetSockOpt(socket int32, level int32, optname int32, optval []byte, optlen *uint32) error {
 	if len(optval) < 4 {
 		return ffi.ArgumentError("rgetsockopt", "optval is shorter than 4")
+	}
+	var chosen uint32
+	if optlen != nil {
+		chosen = *optlen
+	} else {
+		chosen = 0
+	}
+	if uint64(len(optval)) < uint64(chosen) {
+		return ffi.ArgumentError("rgetsockopt", "optval is too short")
 	}
 	fn, err := sym_rgetsockopt.Resolve()
 	if err != nil {

@@ -827,8 +827,8 @@ func (v MLX5IBUAPIVARAllocFlags) String() string {
 	})
 }
 
-// UverbsFlowActionESPKeymatAESGCM is C's struct
-// ib_uverbs_flow_action_esp_keymat_aes_gcm.
+// UverbsFlowActionESPKeymatAESGCM holds the AES-GCM key, salt and IV of an ESP
+// flow action. In C it is struct ib_uverbs_flow_action_esp_keymat_aes_gcm.
 type UverbsFlowActionESPKeymatAESGCM struct {
 	_      structs.HostLayout
 	IV     uint64    // __u64 iv
@@ -839,14 +839,15 @@ type UverbsFlowActionESPKeymatAESGCM struct {
 	AESKey [8]uint32 // __u32 aes_key[8]
 }
 
-// UverbsFlowActionESPReplayBMP is C's struct
-// ib_uverbs_flow_action_esp_replay_bmp.
+// UverbsFlowActionESPReplayBMP gives the size of an ESP flow action's
+// anti-replay window. In C it is struct ib_uverbs_flow_action_esp_replay_bmp.
 type UverbsFlowActionESPReplayBMP struct {
 	_    structs.HostLayout
 	Size uint32 // __u32 size
 }
 
-// UverbsFlowActionESPEncap is C's struct ib_uverbs_flow_action_esp_encap.
+// UverbsFlowActionESPEncap is one header in the list that an ESP flow action
+// adds in tunnel mode. In C it is struct ib_uverbs_flow_action_esp_encap.
 type UverbsFlowActionESPEncap struct {
 	_       structs.HostLayout
 	ValPtr  uint64 // __u64 val_ptr
@@ -855,7 +856,8 @@ type UverbsFlowActionESPEncap struct {
 	Type    uint16 // __u16 type
 }
 
-// UverbsFlowActionESP is C's struct ib_uverbs_flow_action_esp.
+// UverbsFlowActionESP holds the SPI, sequence number and limits of an IPsec
+// security association. In C it is struct ib_uverbs_flow_action_esp.
 type UverbsFlowActionESP struct {
 	_             structs.HostLayout
 	SPI           uint32 // __u32 spi
@@ -865,7 +867,8 @@ type UverbsFlowActionESP struct {
 	HardLimitPkts uint64 // __u64 hard_limit_pkts
 }
 
-// UverbsQueryPortRespEx is C's struct ib_uverbs_query_port_resp_ex.
+// UverbsQueryPortRespEx is the kernel's answer to the ioctl that queries a
+// port. In C it is struct ib_uverbs_query_port_resp_ex.
 type UverbsQueryPortRespEx struct {
 	_             structs.HostLayout
 	LegacyResp    UverbsQueryPortResp // struct ib_uverbs_query_port_resp legacy_resp
@@ -874,14 +877,16 @@ type UverbsQueryPortRespEx struct {
 	ActiveSpeedEx uint32              // __u32 active_speed_ex
 }
 
-// UverbsQueryPortResp is C's struct ib_uverbs_query_port_resp.
+// UverbsQueryPortResp is the kernel's answer to the older command that queries
+// a port. In C it is struct ib_uverbs_query_port_resp.
 type UverbsQueryPortResp struct {
 	_      structs.HostLayout
 	_      [0]uint32
 	opaque [40]byte
 }
 
-// UverbsQPCap is C's struct ib_uverbs_qp_cap.
+// UverbsQPCap holds the sizes of a QP's queues. In C it is struct
+// ib_uverbs_qp_cap.
 type UverbsQPCap struct {
 	_             structs.HostLayout
 	MaxSendWR     uint32 // __u32 max_send_wr
@@ -891,7 +896,8 @@ type UverbsQPCap struct {
 	MaxInlineData uint32 // __u32 max_inline_data
 }
 
-// UverbsGIDEntry is C's struct ib_uverbs_gid_entry.
+// UverbsGIDEntry is one row of a GID table as the kernel reports it. In C it is
+// struct ib_uverbs_gid_entry.
 type UverbsGIDEntry struct {
 	_             structs.HostLayout
 	GID           [2]uint64 // __u64 gid[2]
@@ -901,7 +907,8 @@ type UverbsGIDEntry struct {
 	NetdevIfindex uint32    // __u32 netdev_ifindex
 }
 
-// UverbsBufferDesc is C's struct ib_uverbs_buffer_desc.
+// UverbsBufferDesc names a buffer for the kernel, by its address or by a
+// dma-buf descriptor. In C it is struct ib_uverbs_buffer_desc.
 type UverbsBufferDesc struct {
 	_             structs.HostLayout
 	Type          uint32 // __u32 type
@@ -912,7 +919,8 @@ type UverbsBufferDesc struct {
 	Length        uint64 // __u64 length
 }
 
-// MLX5IBUAPIDevXAsyncCmdHdr is C's struct mlx5_ib_uapi_devx_async_cmd_hdr.
+// MLX5IBUAPIDevXAsyncCmdHdr precedes the output of an asynchronous DEVX
+// command. In C it is struct mlx5_ib_uapi_devx_async_cmd_hdr.
 type MLX5IBUAPIDevXAsyncCmdHdr struct {
 	_    structs.HostLayout
 	WRID uint64 // __u64 wr_id
@@ -927,7 +935,9 @@ func (r *MLX5IBUAPIDevXAsyncCmdHdr) OutData(n int) []uint8 {
 	return unsafe.Slice((*uint8)(unsafe.Add(unsafe.Pointer(r), 8)), n)
 }
 
-// MLX5IBUAPIDevXAsyncEventHdr is C's struct mlx5_ib_uapi_devx_async_event_hdr.
+// MLX5IBUAPIDevXAsyncEventHdr precedes the data of a DEVX event, and holds the
+// cookie of its subscription. In C it is struct
+// mlx5_ib_uapi_devx_async_event_hdr.
 type MLX5IBUAPIDevXAsyncEventHdr struct {
 	_      structs.HostLayout
 	Cookie uint64 // __u64 cookie
@@ -942,14 +952,16 @@ func (r *MLX5IBUAPIDevXAsyncEventHdr) OutData(n int) []uint8 {
 	return unsafe.Slice((*uint8)(unsafe.Add(unsafe.Pointer(r), 8)), n)
 }
 
-// MLX5IBUAPIReg is C's struct mlx5_ib_uapi_reg.
+// MLX5IBUAPIReg is the value and mask of a metadata register. In C it is struct
+// mlx5_ib_uapi_reg.
 type MLX5IBUAPIReg struct {
 	_     structs.HostLayout
 	Value uint32 // __u32 value
 	Mask  uint32 // __u32 mask
 }
 
-// MLX5IBUAPIQueryPort is C's struct mlx5_ib_uapi_query_port.
+// MLX5IBUAPIQueryPort describes the e-switch vport behind a port. In C it is
+// struct mlx5_ib_uapi_query_port.
 type MLX5IBUAPIQueryPort struct {
 	_                  structs.HostLayout
 	Flags              uint64        // __u64 flags

@@ -52,7 +52,8 @@ const (
 	UCMA_IB_SERVICE_NAME_SIZE    = 64  // int UCMA_IB_SERVICE_NAME_SIZE
 )
 
-// CmdHdr is C's struct ucma_abi_cmd_hdr.
+// CmdHdr begins every command, with its number and the sizes of its input and
+// output. In C it is struct ucma_abi_cmd_hdr.
 type CmdHdr struct {
 	_   structs.HostLayout
 	Cmd uint32 // __u32 cmd
@@ -60,7 +61,8 @@ type CmdHdr struct {
 	Out uint16 // __u16 out
 }
 
-// CreateID is C's struct ucma_abi_create_id.
+// CreateID is the command that creates an identifier. In C it is struct
+// ucma_abi_create_id.
 type CreateID struct {
 	_        structs.HostLayout
 	Cmd      uint32   // __u32 cmd
@@ -73,13 +75,15 @@ type CreateID struct {
 	Reserved [5]uint8 // __u8 reserved[5]
 }
 
-// CreateIDResp is C's struct ucma_abi_create_id_resp.
+// CreateIDResp holds the handle of a new identifier. In C it is struct
+// ucma_abi_create_id_resp.
 type CreateIDResp struct {
 	_  structs.HostLayout
 	ID uint32 // __u32 id
 }
 
-// DestroyID is C's struct ucma_abi_destroy_id.
+// DestroyID is the command that destroys an identifier. In C it is struct
+// ucma_abi_destroy_id.
 type DestroyID struct {
 	_        structs.HostLayout
 	Cmd      uint32 // __u32 cmd
@@ -90,13 +94,15 @@ type DestroyID struct {
 	Reserved uint32 // __u32 reserved
 }
 
-// DestroyIDResp is C's struct ucma_abi_destroy_id_resp.
+// DestroyIDResp counts the events that a destroyed identifier had reported. In
+// C it is struct ucma_abi_destroy_id_resp.
 type DestroyIDResp struct {
 	_              structs.HostLayout
 	EventsReported uint32 // __u32 events_reported
 }
 
-// BindIP is C's struct ucma_abi_bind_ip.
+// BindIP is the command that binds an identifier to an IP address. In C it is
+// struct ucma_abi_bind_ip.
 type BindIP struct {
 	_        structs.HostLayout
 	Cmd      uint32             // __u32 cmd
@@ -107,7 +113,8 @@ type BindIP struct {
 	ID       uint32             // __u32 id
 }
 
-// Bind is C's struct ucma_abi_bind.
+// Bind is the command that binds an identifier to an address of any family. In
+// C it is struct ucma_abi_bind.
 type Bind struct {
 	_        structs.HostLayout
 	Cmd      uint32                 // __u32 cmd
@@ -119,7 +126,8 @@ type Bind struct {
 	Addr     rdmacm.SockaddrStorage // struct sockaddr_storage addr
 }
 
-// ResolveIP is C's struct ucma_abi_resolve_ip.
+// ResolveIP is the command that resolves an IP address. In C it is struct
+// ucma_abi_resolve_ip.
 type ResolveIP struct {
 	_         structs.HostLayout
 	Cmd       uint32             // __u32 cmd
@@ -131,7 +139,8 @@ type ResolveIP struct {
 	TimeoutMs uint32             // __u32 timeout_ms
 }
 
-// ResolveAddr is C's struct ucma_abi_resolve_addr.
+// ResolveAddr is the command that resolves an address of any family. In C it is
+// struct ucma_abi_resolve_addr.
 type ResolveAddr struct {
 	_         structs.HostLayout
 	Cmd       uint32                 // __u32 cmd
@@ -146,7 +155,8 @@ type ResolveAddr struct {
 	DstAddr   rdmacm.SockaddrStorage // struct sockaddr_storage dst_addr
 }
 
-// ResolveRoute is C's struct ucma_abi_resolve_route.
+// ResolveRoute is the command that finds a path to a resolved address. In C it
+// is struct ucma_abi_resolve_route.
 type ResolveRoute struct {
 	_         structs.HostLayout
 	Cmd       uint32 // __u32 cmd
@@ -156,7 +166,8 @@ type ResolveRoute struct {
 	TimeoutMs uint32 // __u32 timeout_ms
 }
 
-// Query is C's struct ucma_abi_query.
+// Query is the command that asks for an identifier's addresses, GIDs or paths.
+// In C it is struct ucma_abi_query.
 type Query struct {
 	_        structs.HostLayout
 	Cmd      uint32 // __u32 cmd
@@ -167,7 +178,8 @@ type Query struct {
 	Option   uint32 // __u32 option
 }
 
-// QueryRouteResp is C's struct ucma_abi_query_route_resp.
+// QueryRouteResp holds an identifier's device, IP addresses and paths. In C it
+// is struct ucma_abi_query_route_resp.
 type QueryRouteResp struct {
 	_          structs.HostLayout
 	NodeGUID   ffi.BE64           // __be64 node_guid
@@ -181,7 +193,8 @@ type QueryRouteResp struct {
 	Reserved1  uint32             // __u32 reserved1
 }
 
-// IBUserPathRec is C's struct ib_user_path_rec.
+// IBUserPathRec is a path record as the kernel reports it. In C it is struct
+// ib_user_path_rec.
 type IBUserPathRec struct {
 	_                      structs.HostLayout
 	DGID                   [16]uint8 // __u8 dgid[16]
@@ -205,7 +218,8 @@ type IBUserPathRec struct {
 	Preference             uint8     // __u8 preference
 }
 
-// QueryAddrResp is C's struct ucma_abi_query_addr_resp.
+// QueryAddrResp holds an identifier's device, port and addresses. In C it is
+// struct ucma_abi_query_addr_resp.
 type QueryAddrResp struct {
 	_          structs.HostLayout
 	NodeGUID   ffi.BE64               // __be64 node_guid
@@ -220,7 +234,8 @@ type QueryAddrResp struct {
 	Reserved1  uint32                 // __u32 reserved1
 }
 
-// QueryPathResp is C's struct ucma_abi_query_path_resp.
+// QueryPathResp holds an identifier's paths. In C it is struct
+// ucma_abi_query_path_resp.
 type QueryPathResp struct {
 	_        structs.HostLayout
 	_        [0]uint64
@@ -238,7 +253,8 @@ func (r *QueryPathResp) PathData(n int) []verbs.PathData {
 	return unsafe.Slice((*verbs.PathData)(unsafe.Add(unsafe.Pointer(r), 8)), n)
 }
 
-// ConnParam is C's struct ucma_abi_conn_param.
+// ConnParam holds what one side proposes in a handshake. In C it is struct
+// ucma_abi_conn_param.
 type ConnParam struct {
 	_                  structs.HostLayout
 	QPNum              uint32     // __u32 qp_num
@@ -254,7 +270,8 @@ type ConnParam struct {
 	Valid              uint8      // __u8 valid
 }
 
-// UDParam is C's struct ucma_abi_ud_param.
+// UDParam says how to send datagrams to a peer or a multicast group. In C it is
+// struct ucma_abi_ud_param.
 type UDParam struct {
 	_              structs.HostLayout
 	QPNum          uint32         // __u32 qp_num
@@ -266,7 +283,8 @@ type UDParam struct {
 	Reserved2      [4]uint8       // __u8 reserved2[4]
 }
 
-// IBUverbsAHAttr is C's struct ib_uverbs_ah_attr.
+// IBUverbsAHAttr holds the attributes of an address handle as the kernel
+// reports them. In C it is struct ib_uverbs_ah_attr.
 type IBUverbsAHAttr struct {
 	_           structs.HostLayout
 	GRH         IBUverbsGlobalRoute // struct ib_uverbs_global_route grh
@@ -279,7 +297,8 @@ type IBUverbsAHAttr struct {
 	Reserved    uint8               // __u8 reserved
 }
 
-// IBUverbsGlobalRoute is C's struct ib_uverbs_global_route.
+// IBUverbsGlobalRoute holds the fields of a global route header as the kernel
+// reports them. In C it is struct ib_uverbs_global_route.
 type IBUverbsGlobalRoute struct {
 	_            structs.HostLayout
 	DGID         [16]uint8 // __u8 dgid[16]
@@ -290,14 +309,16 @@ type IBUverbsGlobalRoute struct {
 	Reserved     uint8     // __u8 reserved
 }
 
-// ECE is C's struct ucma_abi_ece.
+// ECE holds the vendor options of enhanced connection establishment. In C it is
+// struct ucma_abi_ece.
 type ECE struct {
 	_        structs.HostLayout
 	VendorID uint32 // __u32 vendor_id
 	AttrMod  uint32 // __u32 attr_mod
 }
 
-// Connect is C's struct ucma_abi_connect.
+// Connect is the command that sends a connection request. In C it is struct
+// ucma_abi_connect.
 type Connect struct {
 	_         structs.HostLayout
 	Cmd       uint32    // __u32 cmd
@@ -309,7 +330,8 @@ type Connect struct {
 	ECE       ECE       // struct ucma_abi_ece ece
 }
 
-// Listen is C's struct ucma_abi_listen.
+// Listen is the command that makes an identifier listen. In C it is struct
+// ucma_abi_listen.
 type Listen struct {
 	_       structs.HostLayout
 	Cmd     uint32 // __u32 cmd
@@ -319,7 +341,8 @@ type Listen struct {
 	Backlog uint32 // __u32 backlog
 }
 
-// Accept is C's struct ucma_abi_accept.
+// Accept is the command that accepts a connection request. In C it is struct
+// ucma_abi_accept.
 type Accept struct {
 	_         structs.HostLayout
 	Cmd       uint32    // __u32 cmd
@@ -332,7 +355,8 @@ type Accept struct {
 	ECE       ECE       // struct ucma_abi_ece ece
 }
 
-// Reject is C's struct ucma_abi_reject.
+// Reject is the command that rejects a connection request. In C it is struct
+// ucma_abi_reject.
 type Reject struct {
 	_              structs.HostLayout
 	Cmd            uint32     // __u32 cmd
@@ -345,7 +369,8 @@ type Reject struct {
 	PrivateData    [256]uint8 // __u8 private_data[256]
 }
 
-// Disconnect is C's struct ucma_abi_disconnect.
+// Disconnect is the command that ends a connection. In C it is struct
+// ucma_abi_disconnect.
 type Disconnect struct {
 	_   structs.HostLayout
 	Cmd uint32 // __u32 cmd
@@ -354,7 +379,8 @@ type Disconnect struct {
 	ID  uint32 // __u32 id
 }
 
-// InitQPAttr is C's struct ucma_abi_init_qp_attr.
+// InitQPAttr is the command that asks for the attributes that take a QP to a
+// state. In C it is struct ucma_abi_init_qp_attr.
 type InitQPAttr struct {
 	_        structs.HostLayout
 	Cmd      uint32 // __u32 cmd
@@ -365,7 +391,8 @@ type InitQPAttr struct {
 	QPState  uint32 // __u32 qp_state
 }
 
-// Notify is C's struct ucma_abi_notify.
+// Notify is the command that passes on an async event of the QP. In C it is
+// struct ucma_abi_notify.
 type Notify struct {
 	_     structs.HostLayout
 	Cmd   uint32 // __u32 cmd
@@ -375,7 +402,8 @@ type Notify struct {
 	Event uint32 // __u32 event
 }
 
-// JoinIPMcast is C's struct ucma_abi_join_ip_mcast.
+// JoinIPMcast is the command that joins the multicast group at an IP address.
+// In C it is struct ucma_abi_join_ip_mcast.
 type JoinIPMcast struct {
 	_        structs.HostLayout
 	Cmd      uint32             // __u32 cmd
@@ -387,7 +415,8 @@ type JoinIPMcast struct {
 	ID       uint32             // __u32 id
 }
 
-// JoinMcast is C's struct ucma_abi_join_mcast.
+// JoinMcast is the command that joins the multicast group at an address of any
+// family. In C it is struct ucma_abi_join_mcast.
 type JoinMcast struct {
 	_         structs.HostLayout
 	Cmd       uint32                 // __u32 cmd
@@ -401,7 +430,8 @@ type JoinMcast struct {
 	Addr      rdmacm.SockaddrStorage // struct sockaddr_storage addr
 }
 
-// GetEvent is C's struct ucma_abi_get_event.
+// GetEvent is the command that takes the next event of a channel. In C it is
+// struct ucma_abi_get_event.
 type GetEvent struct {
 	_        structs.HostLayout
 	Cmd      uint32 // __u32 cmd
@@ -410,7 +440,8 @@ type GetEvent struct {
 	Response uint64 // __u64 response
 }
 
-// EventResp is C's struct ucma_abi_event_resp.
+// EventResp is an event as the kernel reports it. In C it is struct
+// ucma_abi_event_resp.
 type EventResp struct {
 	_      structs.HostLayout
 	UID    uint64         // __u64 uid
@@ -421,7 +452,8 @@ type EventResp struct {
 	ECE    ECE            // struct ucma_abi_ece ece
 }
 
-// EventRespParam is C's the type of ucma_abi_event_resp.param.
+// EventRespParam is the payload of an event. In C it is the type of
+// ucma_abi_event_resp.param.
 type EventRespParam struct {
 	_    structs.HostLayout
 	_    [0]uint32
@@ -458,7 +490,8 @@ func (r *EventRespParam) SetArg32(v [2]uint32) {
 	ffi.Store(unsafe.Pointer(r), v)
 }
 
-// SetOption is C's struct ucma_abi_set_option.
+// SetOption is the command that sets an option of an identifier. In C it is
+// struct ucma_abi_set_option.
 type SetOption struct {
 	_       structs.HostLayout
 	Cmd     uint32 // __u32 cmd
@@ -471,7 +504,8 @@ type SetOption struct {
 	Optlen  uint32 // __u32 optlen
 }
 
-// MigrateID is C's struct ucma_abi_migrate_id.
+// MigrateID is the command that moves an identifier to another channel. In C it
+// is struct ucma_abi_migrate_id.
 type MigrateID struct {
 	_        structs.HostLayout
 	Cmd      uint32 // __u32 cmd
@@ -482,13 +516,15 @@ type MigrateID struct {
 	FD       uint32 // __u32 fd
 }
 
-// MigrateResp is C's struct ucma_abi_migrate_resp.
+// MigrateResp counts the events that a moved identifier had reported. In C it
+// is struct ucma_abi_migrate_resp.
 type MigrateResp struct {
 	_              structs.HostLayout
 	EventsReported uint32 // __u32 events_reported
 }
 
-// IBService is C's struct ucma_abi_ib_service.
+// IBService names an InfiniBand service by its ID or its name. In C it is
+// struct ucma_abi_ib_service.
 type IBService struct {
 	_           structs.HostLayout
 	ServiceID   uint64    // __u64 service_id
@@ -497,7 +533,8 @@ type IBService struct {
 	Reserved    uint32    // __u32 reserved
 }
 
-// ResolveIBService is C's struct ucma_abi_resolve_ib_service.
+// ResolveIBService is the command that asks the subnet administrator for a
+// service. In C it is struct ucma_abi_resolve_ib_service.
 type ResolveIBService struct {
 	_   structs.HostLayout
 	Cmd uint32    // __u32 cmd
@@ -507,7 +544,8 @@ type ResolveIBService struct {
 	Ibs IBService // struct ucma_abi_ib_service ibs
 }
 
-// UserServiceRec is C's struct ucma_user_service_rec.
+// UserServiceRec is the subnet administrator's record of a service. In C it is
+// struct ucma_user_service_rec.
 type UserServiceRec struct {
 	_        structs.HostLayout
 	ID       ffi.BE64    // __be64 id
@@ -523,7 +561,8 @@ type UserServiceRec struct {
 	Data64   [2]ffi.BE64 // __be64 data_64[2]
 }
 
-// QueryIBServiceResp is C's struct ucma_abi_query_ib_service_resp.
+// QueryIBServiceResp holds the service records that were found. In C it is
+// struct ucma_abi_query_ib_service_resp.
 type QueryIBServiceResp struct {
 	_              structs.HostLayout
 	_              [0]uint64
@@ -540,7 +579,8 @@ func (r *QueryIBServiceResp) Recs(n int) []UserServiceRec {
 	return unsafe.Slice((*UserServiceRec)(unsafe.Add(unsafe.Pointer(r), 8)), n)
 }
 
-// WriteCMEvent is C's struct ucma_abi_write_cm_event.
+// WriteCMEvent is the command that queues an event of the caller's own. In C it
+// is struct ucma_abi_write_cm_event.
 type WriteCMEvent struct {
 	_        structs.HostLayout
 	Cmd      uint32            // __u32 cmd
@@ -553,7 +593,8 @@ type WriteCMEvent struct {
 	Param    WriteCMEventParam // union {...} param
 }
 
-// WriteCMEventParam is C's the type of ucma_abi_write_cm_event.param.
+// WriteCMEventParam is the payload of such an event. In C it is the type of
+// ucma_abi_write_cm_event.param.
 type WriteCMEventParam struct {
 	_    structs.HostLayout
 	_    [0]uint64

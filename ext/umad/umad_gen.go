@@ -5,11 +5,13 @@
 package umad
 
 import (
+	"cmp"
 	"math/bits"
 	"runtime"
 	"strconv"
 	"strings"
 	"structs"
+	"syscall"
 	"unsafe"
 
 	"github.com/genverbs/verbs/ffi"
@@ -302,7 +304,8 @@ func (r *GID) SetGlobal(v GIDGlobal) {
 	ffi.Store(unsafe.Pointer(r), v)
 }
 
-// GIDGlobal is C's the type of umad_gid.global.
+// GIDGlobal is a GID split into its subnet and interface halves. In C it is the
+// type of umad_gid.global.
 type GIDGlobal struct {
 	_            structs.HostLayout
 	SubnetPrefix ffi.BE64 // __be64 subnet_prefix
@@ -891,21 +894,29 @@ func ClosePort(portid int32) error {
 // GetMAD returns a pointer to the datagram inside umad. In C it is
 // umad_get_mad.
 //
-// umad must be longer than [Size] bytes; that is not checked.
+// umad must be longer than [Size] bytes.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_get_mad(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_get_mad(3).
 func GetMAD(umad []byte) (unsafe.Pointer, error) {
 	if umad == nil {
 		return nil, ffi.ArgumentError("umad_get_mad", "umad is nil")
 	}
-	fn, err := sym_umad_get_mad.Resolve()
+	fn, err := sym_umad_size.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	r, _ := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	if uint64(len(umad)) < uint64(r+1) {
+		return nil, ffi.ArgumentError("umad_get_mad", "umad is too short")
+	}
+	fn2, err := sym_umad_get_mad.Resolve()
 	if err != nil {
 		return nil, err
 	}
 	buffer := unsafe.SliceData(umad)
-	r, _ := ffi.Call(fn, uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0, 0)
-	p := ffi.Pointer(r)
+	r2, _ := ffi.Call(fn2, uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0, 0)
+	p := ffi.Pointer(r2)
 	runtime.KeepAlive(buffer)
 	return p, nil
 }
@@ -915,8 +926,8 @@ func GetMAD(umad []byte) (unsafe.Pointer, error) {
 //
 // The answer is final only after a port has been opened.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_size(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_size(3).
 func Size() (uint64, error) {
 	fn, err := sym_umad_size.Resolve()
 	if err != nil {
@@ -929,40 +940,56 @@ func Size() (uint64, error) {
 // Status returns 0 for a received datagram, or the errno, usually ETIMEDOUT,
 // with which a sent one came back. In C it is umad_status.
 //
-// umad must be at least [Size] bytes long; that is not checked.
+// umad must be at least [Size] bytes long.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_status(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_status(3).
 func Status(umad []byte) (int32, error) {
 	if umad == nil {
 		return 0, ffi.ArgumentError("umad_status", "umad is nil")
 	}
-	fn, err := sym_umad_status.Resolve()
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return 0, err
 	}
-	r, _ := ffi.Call(fn, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), 0, 0, 0, 0, 0)
-	return int32(r), nil
+	r, _ := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	if uint64(len(umad)) < uint64(r) {
+		return 0, ffi.ArgumentError("umad_status", "umad is too short")
+	}
+	fn2, err := sym_umad_status.Resolve()
+	if err != nil {
+		return 0, err
+	}
+	r2, _ := ffi.Call(fn2, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), 0, 0, 0, 0, 0)
+	return int32(r2), nil
 }
 
 // GetMADAddr returns a pointer to the address inside umad. In C it is
 // umad_get_mad_addr.
 //
-// umad must be at least [Size] bytes long; that is not checked.
+// umad must be at least [Size] bytes long.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_get_mad_addr(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_get_mad_addr(3).
 func GetMADAddr(umad []byte) (*MADAddr, error) {
 	if umad == nil {
 		return nil, ffi.ArgumentError("umad_get_mad_addr", "umad is nil")
 	}
-	fn, err := sym_umad_get_mad_addr.Resolve()
+	fn, err := sym_umad_size.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	r, _ := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	if uint64(len(umad)) < uint64(r) {
+		return nil, ffi.ArgumentError("umad_get_mad_addr", "umad is too short")
+	}
+	fn2, err := sym_umad_get_mad_addr.Resolve()
 	if err != nil {
 		return nil, err
 	}
 	buffer := unsafe.SliceData(umad)
-	r, _ := ffi.Call(fn, uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0, 0)
-	p := (*MADAddr)(ffi.Pointer(r))
+	r2, _ := ffi.Call(fn2, uintptr(unsafe.Pointer(buffer)), 0, 0, 0, 0, 0)
+	p := (*MADAddr)(ffi.Pointer(r2))
 	runtime.KeepAlive(buffer)
 	return p, nil
 }
@@ -978,12 +1005,23 @@ func SetGRHNet(umad []byte, madAddr unsafe.Pointer) error {
 	if umad == nil {
 		return ffi.ArgumentError("umad_set_grh_net", "umad is nil")
 	}
-	fn, err := sym_umad_set_grh_net.Resolve()
+	var errno syscall.Errno
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(madAddr), 0, 0, 0, 0)
-	status := int32(r)
+	r, e := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
+	if uint64(len(umad)) < uint64(r) {
+		return ffi.ArgumentError("umad_set_grh_net", "umad is too short")
+	}
+	fn2, err := sym_umad_set_grh_net.Resolve()
+	if err != nil {
+		return err
+	}
+	r2, e2 := ffi.Call(fn2, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(madAddr), 0, 0, 0, 0)
+	errno = cmp.Or(e2, errno)
+	status := int32(r2)
 	if status != 0 {
 		return ffi.StatusError("umad_set_grh_net", int(status), errno)
 	}
@@ -993,19 +1031,30 @@ func SetGRHNet(umad []byte, madAddr unsafe.Pointer) error {
 // SetGRH gives umad the routing header in a [MADAddr] whose flow label is in
 // host order, or none if that pointer is nil. In C it is umad_set_grh.
 //
-// umad must be at least [Size] bytes long; that is not checked.
+// umad must be at least [Size] bytes long.
 //
 // C returns 0, or an errno that becomes the error. See umad_set_grh(3).
 func SetGRH(umad []byte, madAddr unsafe.Pointer) error {
 	if umad == nil {
 		return ffi.ArgumentError("umad_set_grh", "umad is nil")
 	}
-	fn, err := sym_umad_set_grh.Resolve()
+	var errno syscall.Errno
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(madAddr), 0, 0, 0, 0)
-	status := int32(r)
+	r, e := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
+	if uint64(len(umad)) < uint64(r) {
+		return ffi.ArgumentError("umad_set_grh", "umad is too short")
+	}
+	fn2, err := sym_umad_set_grh.Resolve()
+	if err != nil {
+		return err
+	}
+	r2, e2 := ffi.Call(fn2, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(madAddr), 0, 0, 0, 0)
+	errno = cmp.Or(e2, errno)
+	status := int32(r2)
 	if status != 0 {
 		return ffi.StatusError("umad_set_grh", int(status), errno)
 	}
@@ -1015,19 +1064,30 @@ func SetGRH(umad []byte, madAddr unsafe.Pointer) error {
 // SetAddrNet sets the destination of umad from values in network order. In C it
 // is umad_set_addr_net.
 //
-// umad must be at least [Size] bytes long; that is not checked.
+// umad must be at least [Size] bytes long.
 //
 // C returns 0, or an errno that becomes the error. See umad_set_addr_net(3).
 func SetAddrNet(umad []byte, dlid ffi.BE16, dqp ffi.BE32, sl int32, qkey ffi.BE32) error {
 	if umad == nil {
 		return ffi.ArgumentError("umad_set_addr_net", "umad is nil")
 	}
-	fn, err := sym_umad_set_addr_net.Resolve()
+	var errno syscall.Errno
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(dlid), ffi.Uint32(uint32(dqp)), uintptr(sl), ffi.Uint32(uint32(qkey)), 0)
-	status := int32(r)
+	r, e := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
+	if uint64(len(umad)) < uint64(r) {
+		return ffi.ArgumentError("umad_set_addr_net", "umad is too short")
+	}
+	fn2, err := sym_umad_set_addr_net.Resolve()
+	if err != nil {
+		return err
+	}
+	r2, e2 := ffi.Call(fn2, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(dlid), ffi.Uint32(uint32(dqp)), uintptr(sl), ffi.Uint32(uint32(qkey)), 0)
+	errno = cmp.Or(e2, errno)
+	status := int32(r2)
 	if status != 0 {
 		return ffi.StatusError("umad_set_addr_net", int(status), errno)
 	}
@@ -1037,19 +1097,30 @@ func SetAddrNet(umad []byte, dlid ffi.BE16, dqp ffi.BE32, sl int32, qkey ffi.BE3
 // SetAddr sets the destination of umad from values in host order. In C it is
 // umad_set_addr.
 //
-// umad must be at least [Size] bytes long; that is not checked.
+// umad must be at least [Size] bytes long.
 //
 // C returns 0, or an errno that becomes the error. See umad_set_addr(3).
 func SetAddr(umad []byte, dlid int32, dqp int32, sl int32, qkey int32) error {
 	if umad == nil {
 		return ffi.ArgumentError("umad_set_addr", "umad is nil")
 	}
-	fn, err := sym_umad_set_addr.Resolve()
+	var errno syscall.Errno
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(dlid), uintptr(dqp), uintptr(sl), uintptr(qkey), 0)
-	status := int32(r)
+	r, e := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
+	if uint64(len(umad)) < uint64(r) {
+		return ffi.ArgumentError("umad_set_addr", "umad is too short")
+	}
+	fn2, err := sym_umad_set_addr.Resolve()
+	if err != nil {
+		return err
+	}
+	r2, e2 := ffi.Call(fn2, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(dlid), uintptr(dqp), uintptr(sl), uintptr(qkey), 0)
+	errno = cmp.Or(e2, errno)
+	status := int32(r2)
 	if status != 0 {
 		return ffi.StatusError("umad_set_addr", int(status), errno)
 	}
@@ -1059,19 +1130,30 @@ func SetAddr(umad []byte, dlid int32, dqp int32, sl int32, qkey int32) error {
 // SetPKey chooses the partition for umad by its index in the port's table. In C
 // it is umad_set_pkey.
 //
-// umad must be at least [Size] bytes long; that is not checked.
+// umad must be at least [Size] bytes long.
 //
 // C returns 0, or an errno that becomes the error. See umad_set_pkey(3).
 func SetPKey(umad []byte, pkeyIndex int32) error {
 	if umad == nil {
 		return ffi.ArgumentError("umad_set_pkey", "umad is nil")
 	}
-	fn, err := sym_umad_set_pkey.Resolve()
+	var errno syscall.Errno
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(pkeyIndex), 0, 0, 0, 0)
-	status := int32(r)
+	r, e := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
+	if uint64(len(umad)) < uint64(r) {
+		return ffi.ArgumentError("umad_set_pkey", "umad is too short")
+	}
+	fn2, err := sym_umad_set_pkey.Resolve()
+	if err != nil {
+		return err
+	}
+	r2, e2 := ffi.Call(fn2, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(pkeyIndex), 0, 0, 0, 0)
+	errno = cmp.Or(e2, errno)
+	status := int32(r2)
 	if status != 0 {
 		return ffi.StatusError("umad_set_pkey", int(status), errno)
 	}
@@ -1080,40 +1162,58 @@ func SetPKey(umad []byte, pkeyIndex int32) error {
 
 // GetPKey returns the index of the partition of umad. In C it is umad_get_pkey.
 //
-// umad must be at least [Size] bytes long; that is not checked.
+// umad must be at least [Size] bytes long.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_get_pkey(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_get_pkey(3).
 func GetPKey(umad []byte) (int32, error) {
 	if umad == nil {
 		return 0, ffi.ArgumentError("umad_get_pkey", "umad is nil")
 	}
-	fn, err := sym_umad_get_pkey.Resolve()
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return 0, err
 	}
-	r, _ := ffi.Call(fn, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), 0, 0, 0, 0, 0)
-	return int32(r), nil
+	r, _ := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	if uint64(len(umad)) < uint64(r) {
+		return 0, ffi.ArgumentError("umad_get_pkey", "umad is too short")
+	}
+	fn2, err := sym_umad_get_pkey.Resolve()
+	if err != nil {
+		return 0, err
+	}
+	r2, _ := ffi.Call(fn2, uintptr(unsafe.Pointer(unsafe.SliceData(umad))), 0, 0, 0, 0, 0)
+	return int32(r2), nil
 }
 
 // Send sends the datagram of length bytes in umad through an agent. In C it is
 // umad_send.
 //
-// umad must hold [Size] plus length bytes; that is not checked. With a timeout,
-// [Recv] later gives either the response or this datagram again with a nonzero
-// [Status].
+// umad must hold [Size] plus length bytes. With a timeout, [Recv] later gives
+// either the response or this datagram again with a nonzero [Status].
 //
 // C returns 0, or an errno that becomes the error. See umad_send(3).
 func Send(portid int32, agentid int32, umad []byte, length int32, timeoutMS int32, retries int32) error {
 	if umad == nil {
 		return ffi.ArgumentError("umad_send", "umad is nil")
 	}
-	fn, err := sym_umad_send.Resolve()
+	var errno syscall.Errno
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return err
 	}
-	r, errno := ffi.Call(fn, uintptr(portid), uintptr(agentid), uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(length), uintptr(timeoutMS), uintptr(retries))
-	status := int32(r)
+	r, e := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
+	if uint64(len(umad)) < uint64(r)+uint64(uint32(length)) {
+		return ffi.ArgumentError("umad_send", "umad is too short")
+	}
+	fn2, err := sym_umad_send.Resolve()
+	if err != nil {
+		return err
+	}
+	r2, e2 := ffi.Call(fn2, uintptr(portid), uintptr(agentid), uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(length), uintptr(timeoutMS), uintptr(retries))
+	errno = cmp.Or(e2, errno)
+	status := int32(r2)
 	if status != 0 {
 		return ffi.StatusError("umad_send", int(status), errno)
 	}
@@ -1123,9 +1223,9 @@ func Send(portid int32, agentid int32, umad []byte, length int32, timeoutMS int3
 // Recv reads one datagram into umad and returns the id of the agent that it is
 // for. In C it is umad_recv.
 //
-// Set *length to the room that umad has after its first [Size] bytes; that is
-// not checked. It becomes the datagram's length, also when ENOSPC says that the
-// room was too small. A negative timeout waits for ever.
+// Set *length to the room that umad has after its first [Size] bytes. It
+// becomes the datagram's length, also when ENOSPC says that the room was too
+// small. A negative timeout waits for ever.
 //
 // A negative result from C is an errno, and becomes the error. See
 // umad_recv(3).
@@ -1133,12 +1233,29 @@ func Recv(portid int32, umad []byte, length *int32, timeoutMS int32) (int, error
 	if umad == nil {
 		return 0, ffi.ArgumentError("umad_recv", "umad is nil")
 	}
-	fn, err := sym_umad_recv.Resolve()
+	var errno syscall.Errno
+	fn, err := sym_umad_size.Resolve()
 	if err != nil {
 		return 0, err
 	}
-	r, errno := ffi.Call(fn, uintptr(portid), uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(unsafe.Pointer(length)), uintptr(timeoutMS), 0, 0)
-	status := int32(r)
+	r, e := ffi.Call(fn, 0, 0, 0, 0, 0, 0)
+	errno = cmp.Or(e, errno)
+	var chosen uint32
+	if length != nil {
+		chosen = uint32(*length)
+	} else {
+		chosen = 0
+	}
+	if uint64(len(umad)) < uint64(r)+uint64(chosen) {
+		return 0, ffi.ArgumentError("umad_recv", "umad is too short")
+	}
+	fn2, err := sym_umad_recv.Resolve()
+	if err != nil {
+		return 0, err
+	}
+	r2, e2 := ffi.Call(fn2, uintptr(portid), uintptr(unsafe.Pointer(unsafe.SliceData(umad))), uintptr(unsafe.Pointer(length)), uintptr(timeoutMS), 0, 0)
+	errno = cmp.Or(e2, errno)
+	status := int32(r2)
 	if status < 0 {
 		return 0, ffi.StatusError("umad_recv", int(status), errno)
 	}
@@ -1167,8 +1284,8 @@ func Poll(portid int32, timeoutMS int32) error {
 // GetFD returns the descriptor behind an open port, for use with a poller. In C
 // it is umad_get_fd.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_get_fd(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_get_fd(3).
 func GetFD(portid int32) (int32, error) {
 	fn, err := sym_umad_get_fd.Resolve()
 	if err != nil {
@@ -1257,8 +1374,8 @@ func SortCADeviceList(head **DeviceNode, size uint64) error {
 // It is nil if there are none or they cannot be read. Release it with
 // [FreeCADeviceList].
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_get_ca_device_list(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_get_ca_device_list(3).
 func GetCADeviceList() (*DeviceNode, error) {
 	fn, err := sym_umad_get_ca_device_list.Resolve()
 	if err != nil {
@@ -1306,8 +1423,8 @@ func Register2(portFD int32, attr *RegAttr) (agentID uint32, err error) {
 // Debug sets how much the library logs, unless level is negative, and returns
 // the level in force. In C it is umad_debug.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_debug(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_debug(3).
 func Debug(level int32) (int32, error) {
 	fn, err := sym_umad_debug.Resolve()
 	if err != nil {
@@ -1332,13 +1449,13 @@ func AddrDump(addr *MADAddr) error {
 
 // Dump prints the header of umad on standard error. In C it is umad_dump.
 //
-// umad must be at least [Size] bytes long; that is not checked.
+// umad must be at least [Size] bytes long.
 //
 // C reports no failure: an error means that the call could not be made. See
 // umad_dump(3).
 func Dump(umad []byte) error {
-	if umad == nil {
-		return ffi.ArgumentError("umad_dump", "umad is nil")
+	if len(umad) < 64 {
+		return ffi.ArgumentError("umad_dump", "umad is shorter than 64")
 	}
 	fn, err := sym_umad_dump.Resolve()
 	if err != nil {
@@ -1451,8 +1568,8 @@ func ClassRespTime(cpi *ClassPortInfo) uint8 {
 
 // ClassStr returns the name of a management class. In C it is umad_class_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_class_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_class_str(3).
 func ClassStr(mgmtClass uint8) (string, error) {
 	fn, err := sym_umad_class_str.Resolve()
 	if err != nil {
@@ -1466,8 +1583,8 @@ func ClassStr(mgmtClass uint8) (string, error) {
 // MethodStr returns the name that method has in a class. In C it is
 // umad_method_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_class_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_class_str(3).
 func MethodStr(mgmtClass uint8, method uint8) (string, error) {
 	fn, err := sym_umad_method_str.Resolve()
 	if err != nil {
@@ -1481,8 +1598,8 @@ func MethodStr(mgmtClass uint8, method uint8) (string, error) {
 // AttributeStr returns the name that an attribute has in a class. In C it is
 // umad_attribute_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_class_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_class_str(3).
 func AttributeStr(mgmtClass uint8, attrID ffi.BE16) (string, error) {
 	fn, err := sym_umad_attribute_str.Resolve()
 	if err != nil {
@@ -1496,8 +1613,8 @@ func AttributeStr(mgmtClass uint8, attrID ffi.BE16) (string, error) {
 // CommonMADStatusStr describes the part of a datagram's status that all classes
 // share. In C it is umad_common_mad_status_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_class_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_class_str(3).
 func CommonMADStatusStr(status ffi.BE16) (string, error) {
 	fn, err := sym_umad_common_mad_status_str.Resolve()
 	if err != nil {
@@ -1511,8 +1628,8 @@ func CommonMADStatusStr(status ffi.BE16) (string, error) {
 // SAMADStatusStr describes the subnet administrator's part of a datagram's
 // status. In C it is umad_sa_mad_status_str.
 //
-// C reports no failure: an error means that the call could not be made. See
-// umad_class_str(3).
+// The result is C's own: an error means only that the call could not be made.
+// See umad_class_str(3).
 func SAMADStatusStr(status ffi.BE16) (string, error) {
 	fn, err := sym_umad_sa_mad_status_str.Resolve()
 	if err != nil {
@@ -1617,8 +1734,8 @@ var (
 	sym_umad_open_port                   = lib_libibumad_so_3.Symbol("umad_open_port")
 	sym_umad_open_smi_port               = lib_libibumad_so_3.Symbol("umad_open_smi_port")
 	sym_umad_close_port                  = lib_libibumad_so_3.Symbol("umad_close_port")
-	sym_umad_get_mad                     = lib_libibumad_so_3.Symbol("umad_get_mad")
 	sym_umad_size                        = lib_libibumad_so_3.Symbol("umad_size")
+	sym_umad_get_mad                     = lib_libibumad_so_3.Symbol("umad_get_mad")
 	sym_umad_status                      = lib_libibumad_so_3.Symbol("umad_status")
 	sym_umad_get_mad_addr                = lib_libibumad_so_3.Symbol("umad_get_mad_addr")
 	sym_umad_set_grh_net                 = lib_libibumad_so_3.Symbol("umad_set_grh_net")

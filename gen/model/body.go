@@ -108,6 +108,9 @@ const (
 	OpCompareSwap Op = "compare-swap"
 	// OpAssert aborts unless Args[0] is not zero.
 	OpAssert Op = "assert"
+	// OpNeed refuses the call if the slice parameter Name has fewer than Args[0]
+	// elements. Value is the rule's C for that. It stands only at the start of a body.
+	OpNeed Op = "need"
 )
 
 // Expr is an expression of an inline function, with C's type for it.

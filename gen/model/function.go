@@ -79,7 +79,8 @@ type Function struct {
 	// Slots lists the function pointers that Body calls through, itself or by
 	// way of other inline functions, as "record.member".
 	Slots []string `json:"slots,omitempty"`
-	// Body is the code of an inline function or a macro.
+	// Body is the code of an inline function or a macro. An exported function has
+	// only the checks that come before its call.
 	Body []*Stmt `json:"body,omitempty"`
 }
 

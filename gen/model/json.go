@@ -30,7 +30,7 @@ func isExtended(p *Package) bool {
 	for _, f := range p.Functions {
 		extended = extended || f.Linkage == LinkageMember || slices.ContainsFunc(f.Params, func(p *Param) bool { return p.Kept })
 		Walk(f.Body, nil, func(e *Expr) {
-			extended = extended || e.Op == OpLeadingZeros || e.Op == OpTrailingZeros || e.Op == OpCountOnes
+			extended = extended || slices.Contains([]Op{OpLeadingZeros, OpTrailingZeros, OpCountOnes, OpNeed}, e.Op)
 		})
 	}
 	return extended

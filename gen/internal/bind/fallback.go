@@ -11,6 +11,15 @@ import (
 )
 
 func (b *binder) assignMinLengths(f *model.Function, rule rules.Function) {
+	for _, name := range sortedKeys(rule.Needs) {
+		key := functionKey(f, "needs", name)
+		checked := func(s *model.Stmt) bool { return s.Expr != nil && s.Expr.Op == model.OpNeed && s.Expr.Name == name }
+		if p := b.param(f, key, name); p != nil && p.Role != model.RoleSlice {
+			b.fail(key, name+" is in needs, so it must be listed in slices")
+		} else if p != nil && !slices.ContainsFunc(f.Body, checked) {
+			b.fail(key, "needs is for a function that the header declares with named parameters")
+		}
+	}
 	for _, name := range sortedKeys(rule.MinLen) {
 		key := functionKey(f, "min_len", name)
 		p := b.param(f, key, name)

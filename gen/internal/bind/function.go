@@ -34,7 +34,7 @@ func (b *binder) bindFunctions() {
 		for _, pattern := range patterns {
 			if rules.MatchFunction(pattern, f.Name) {
 				b.inherit(&rule, f, pattern)
-				matched[pattern], ruled = true, ruled || f.Result.Kind == model.KindVoid
+				matched[pattern], ruled = true, ruled || f.Result.Kind == model.KindVoid || isArithmetic(f)
 			}
 		}
 		f.Doc, f.Note, f.Direct, f.Version = rule.Doc, rule.Note, rule.Direct, cmp.Or(rule.Version, f.Version)

@@ -19,3 +19,23 @@ func IsMacroValue(value string) bool {
 	return !strings.ContainsFunc(value, unicode.IsControl) && !strings.Contains(value, `\`) &&
 		!strings.Contains(value, "/*") && !strings.Contains(value, "??/")
 }
+
+var expression = regexp.MustCompile(`^[\w ()[\]{}.,;?:=<>!~&|^*/%+-]+$`)
+
+// IsExpression reports whether text stays within brackets that are put around it.
+func IsExpression(text string) bool {
+	var open []rune
+	for _, r := range text {
+		if i := strings.IndexRune("([{", r); i >= 0 {
+			open = append(open, rune(")]}"[i]))
+		} else if last := len(open) - 1; last >= 0 && open[last] == r {
+			open = open[:last]
+		} else if strings.ContainsRune(")]}", r) {
+			return false
+		}
+	}
+	return len(open) == 0 && expression.MatchString(text) && !notInExpression.MatchString(text)
+}
+
+// notInExpression matches the start of a comment, and the digraphs.
+var notInExpression = regexp.MustCompile(`/[/*]|<[:%]|[:%]>|%:`)

@@ -19,6 +19,8 @@ type body struct {
 	variables  map[string]*variable
 	labels     map[string]*label
 	names      map[string]bool
+	// slices maps each C parameter that Go takes as a slice to its name.
+	slices map[string]string
 	// taken lists the names in the order of their scopes, and made counts all that there have been.
 	taken []string
 	made  int
@@ -62,7 +64,7 @@ func (v *variable) use() {
 }
 
 func (g *generator) newBody(f *model.Function) *body {
-	b := &body{generator: g, fn: f, variables: map[string]*variable{}, labels: map[string]*label{}, names: map[string]bool{}}
+	b := &body{generator: g, fn: f, variables: map[string]*variable{}, labels: map[string]*label{}, names: map[string]bool{}, slices: map[string]string{}}
 	model.Walk(f.Body, func(s *model.Stmt) {
 		b.hoist = b.hoist || s.Kind == model.StmtLabel || s.Kind == model.StmtCase && declares(s.Body)
 	}, nil)

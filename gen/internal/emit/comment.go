@@ -80,6 +80,9 @@ func errorSentence(f *model.Function, fails bool) string {
 	if text := conventions[convention(f)]; text != "" || !fails {
 		return text
 	}
+	if f.Result.Kind != model.KindVoid {
+		return "The result is C's own: an error means only that the call could not be made."
+	}
 	return "C reports no failure: an error means that the call could not be made."
 }
 

@@ -104,6 +104,12 @@ func (b *body) effect(e *model.Expr) {
 		b.fill(e, b.expr(e.Args[0]))
 	case model.OpAssert:
 		b.refuseArgument(b.not(b.expr(e.Args[0])), "an assertion in the header does not hold")
+	case model.OpNeed:
+		// C code that calls the function has no slice.
+		if name := b.slices[e.Name]; name != "" {
+			least := b.typed(b.expr(e.Args[0]), uint64Type)
+			b.refuseArgument(value{code: code("uint64(len($)) < $", jen.Id(name), least.operand(token.LSS.Precedence()+1))}, name+" is too short")
+		}
 	default:
 		if accessors[e.Op] != "" {
 			b.access(e, false)

@@ -2,6 +2,7 @@ package emit
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dave/jennifer/jen"
 
@@ -71,7 +72,8 @@ func (g *generator) olderForm(f *model.Function) jen.Code {
 		older := *f
 		older.Name, older.GoName, older.Linkage = f.Fallback.Symbol, name, model.LinkageExported
 		older.Doc = fmt.Sprintf("is [%s] for a library without %s.", f.GoName, f.Fallback.Without)
-		older.Note, older.Body, older.Slots, older.Fallback = "", nil, nil, nil
+		older.Note, older.Slots, older.Fallback = "", nil, nil
+		older.Body = slices.DeleteFunc(slices.Clone(f.Body), func(s *model.Stmt) bool { return s.Expr == nil || s.Expr.Op != model.OpNeed })
 		declaration := g.function(&older, false)
 		g.private.helpers = append(g.private.helpers, declaration)
 	})

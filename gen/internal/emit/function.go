@@ -2,6 +2,7 @@ package emit
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/dave/jennifer/jen"
@@ -27,7 +28,7 @@ func (g *generator) functions() (declarations []jen.Code) {
 func (g *generator) function(f *model.Function, direct bool) jen.Code {
 	list := f.Body
 	if f.Linkage == model.LinkageExported {
-		list = g.symbolCall(f)
+		list = slices.Concat(f.Body, g.symbolCall(f))
 	}
 	b, t := g.newBody(f), g.traitsOf(list)
 	s := b.signature(direct, t)

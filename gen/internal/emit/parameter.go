@@ -44,6 +44,7 @@ func (b *body) signature(direct bool, t traits) *signature {
 		case "":
 			s.params = append(s.params, code("$ $", name, b.typ(cmp.Or(p.As, p.Type))))
 		case model.RoleSlice:
+			b.slices[p.Name] = s.names[p.Name]
 			s.params = append(s.params, code("$ []$", name, b.typ(element(p.Type))))
 		case model.RoleString, model.RoleOptionalString:
 			s.params = append(s.params, code("$ string", name))

@@ -101,7 +101,7 @@ func (u *unit) staticConstant(d *cc.InitDeclarator) {
 // declaration of __func__ that the front end adds.
 func probeExpression(probe *cc.FunctionDefinition) cc.ExpressionNode {
 	items := blockItems(probe.CompoundStatement)
-	if len(items) == 1 && items[0].Declaration != nil && items[0].Declaration.Case == cc.DeclarationAssert {
+	if len(items) > 0 && items[0].Declaration != nil && items[0].Declaration.Case == cc.DeclarationAssert {
 		refuseIfFault(items[0].Declaration.StaticAssertDeclaration)
 	}
 	if len(items) != 1 || items[0].Statement == nil || items[0].Statement.ExpressionStatement == nil ||

@@ -35,6 +35,8 @@ type Input struct {
 	Library func(header string) string
 	// Signatures are the ways to call variadic functions.
 	Signatures []Signature
+	// Lengths are checked before a call.
+	Lengths []Length
 	// MacroParams declares the parameters of function-like macros, in C.
 	MacroParams map[string][]string
 	// Callbacks names function types to bind besides the headers' typedefs.
@@ -68,7 +70,7 @@ func Load(in Input) (*model.Package, error) {
 	}, func(v *view, t translation) error {
 		v.faults = t.faults
 		v.macros.survey(t.ast)
-		v.macros.probes += signatureProbes(in.Signatures, t.ast)
+		v.macros.probes += signatureProbes(in.Signatures, t.ast) + lengthProbes(in.Lengths, t.ast)
 		return nil
 	})
 	if err != nil {

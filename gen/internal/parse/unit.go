@@ -247,6 +247,8 @@ func (u *unit) probe(d *cc.Declarator) bool {
 		u.try(name, func() { u.out.Functions = append(u.out.Functions, u.aliasMacro(u.macros.own[name], probe)) })
 	} else if ok {
 		u.try(name, func() { u.macroConstant(u.macros.own[name], probe) })
+	} else if index, ok := strings.CutPrefix(d.Name(), lengthProbe); ok {
+		u.checkLength(index, probe)
 	} else if name, ok := strings.CutPrefix(d.Name(), forwarderProbe); ok {
 		u.try(name, func() { u.out.Functions = append(u.out.Functions, u.forwardingMacro(u.macros.own[name], probe)) })
 	} else if name, ok := strings.CutPrefix(d.Name(), expressionProbe); ok {

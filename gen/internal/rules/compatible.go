@@ -35,6 +35,9 @@ func (c *checker) lengthsAndFallback(name string, rule Function) {
 	for _, param := range slices.Sorted(maps.Keys(rule.MinLen)) {
 		c.need(rule.MinLen[param] > 0, Key{"functions", name, "min_len", param}, "min_len must be at least 1")
 	}
+	for _, param := range slices.Sorted(maps.Keys(rule.Needs)) {
+		c.is(ctext.IsExpression(rule.Needs[param]), Key{"functions", name, "needs", param}, rule.Needs[param], "a C expression on one line, without strings or comments")
+	}
 	key, back := Key{"functions", name, "fallback"}, rule.Fallback
 	if !c.Has(key) {
 		return

@@ -42,7 +42,7 @@ func (c *checker) functionName(name string) {
 	}
 	c.is(namesPattern.MatchString(name), key, name, "a pattern like NAME_*")
 	c.patterns(key, []string{name})
-	for _, own := range []string{"name", "variadic", "of", "params", "fallback", "version"} {
+	for _, own := range []string{"name", "variadic", "of", "params", "fallback", "version", "needs"} {
 		c.need(!c.Has(append(key, own)), append(key, own), own+" is for one function, and "+name+" is a pattern")
 	}
 }

@@ -65,6 +65,7 @@ type Function struct {
 	Errors    model.Convention  `toml:"errors"`
 	Slices    map[string]string `toml:"slices"`
 	MinLen    map[string]int64  `toml:"min_len"`
+	Needs     map[string]string `toml:"needs"`
 	Fallback  Fallback          `toml:"fallback"`
 	Sizes     map[string]string `toml:"sizes"`
 	Out       []string          `toml:"out"`

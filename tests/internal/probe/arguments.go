@@ -48,7 +48,7 @@ func (w *world) choose(f *model.Function, fn reflect.Type) *arguments {
 func (w *world) argument(f *model.Function, p *model.Param, t reflect.Type, a *arguments) (uint64, reflect.Value) {
 	switch p.Role {
 	case model.RoleSlice:
-		return w.slice(p, t, isCounted(f, p))
+		return w.slice(p, t, isCounted(f, p), needOf(f, p) != "")
 	case model.RoleString, model.RoleOptionalString:
 		text := oneOf(w.rng, "", "x", "mlx5_"+strconv.Itoa(w.rng.Int()))
 		if text == "" && p.Role == model.RoleOptionalString {
@@ -77,9 +77,24 @@ func isCounted(f *model.Function, slice *model.Param) bool {
 	return false
 }
 
-func (w *world) slice(p *model.Param, t reflect.Type, counted bool) (uint64, reflect.Value) {
+// checkedLength is that of a slice whose length a rule's expression checks, so that some pass and some fail.
+const checkedLength = 600
+
+// needOf returns that expression, if any.
+func needOf(f *model.Function, slice *model.Param) (source string) {
+	model.Walk(f.Body, nil, func(e *model.Expr) {
+		if e.Op == model.OpNeed && e.Name == slice.Name {
+			source = e.Value
+		}
+	})
+	return source
+}
+
+func (w *world) slice(p *model.Param, t reflect.Type, counted, checked bool) (uint64, reflect.Value) {
 	n := max(p.Type.Len, maxElements)
-	if counted {
+	if checked {
+		n = checkedLength
+	} else if counted {
 		n = w.rng.Int64N(maxElements)
 	}
 	if n = max(n, p.MinLength); n == 0 {

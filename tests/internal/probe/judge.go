@@ -71,7 +71,7 @@ func (s *subject) judge(c outcome, results []reflect.Value, panicked string, dir
 		results = results[:last]
 	}
 	switch {
-	case c.ending == asserted && !strings.Contains(fmt.Sprint(panicked, err), "assert"):
+	case c.ending == asserted && !strings.Contains(fmt.Sprint(panicked, err), "assert") && !strings.Contains(fmt.Sprint(panicked, err), "is too short"):
 		return errors.New("does not report the assertion that fails in C")
 	case c.ending == wild && panicked == "":
 		return errors.New("does not follow a pointer that C follows")

@@ -67,9 +67,32 @@ func callersSource(p *model.Package) string {
 		if f.Result.Kind == model.KindVoid {
 			body = "%s(%s); return 0;"
 		}
-		fmt.Fprintf(&text, "unsigned long %s(const unsigned long *a) { "+body+" }\n", callerName(p, f), f.Name, strings.Join(args, ", "))
+		fmt.Fprintf(&text, "unsigned long %s(const unsigned long *a) { %s"+body+" }\n", callerName(p, f), lengthChecks(f), f.Name, strings.Join(args, ", "))
 	}
 	return text.String()
+}
+
+// lengthChecks has gcc evaluate the lengths that f's rule needs, and fail as an assertion does.
+func lengthChecks(f *model.Function) (checks string) {
+	variables := ""
+	for i, p := range f.Params {
+		spelled := fmt.Sprintf("__%sINT%d_TYPE__", map[bool]string{false: "U"}[p.Type.Signed], 8*p.Type.Size)
+		if t := p.Type.Elem; t != nil && t.Kind == model.KindRecord {
+			spelled = map[bool]string{false: "struct "}[strings.HasSuffix(t.Name, "_t")] + t.Name + " *"
+		} else if t != nil && t.Kind == model.KindInt {
+			spelled = fmt.Sprintf("__%sINT%d_TYPE__ *", map[bool]string{false: "U"}[t.Signed], 8*t.Size)
+		} else if t != nil {
+			spelled = "void *"
+		}
+		variables += fmt.Sprintf("%s %s __attribute__((unused)) = (%[1]s)a[%[3]d]; ", spelled, p.Name, i)
+		if need := needOf(f, p); need != "" {
+			checks += fmt.Sprintf(`if ((unsigned long)(%s) > %d) __assert_fail("", "", 0, ""); `, need, checkedLength)
+		}
+	}
+	if checks == "" {
+		return ""
+	}
+	return "{ void __assert_fail(const char *, const char *, unsigned, const char *); " + variables + checks + "} "
 }
 
 // canDrive reports whether f takes and returns only what fits in a word.

@@ -144,6 +144,9 @@ func (w *world) script() (replies []reply) {
 			for j, t := range c.params {
 				if t.Kind == model.KindPointer && !t.Const {
 					r.outs[j] = w.value(t.Elem, 8)
+					if t.Elem.Kind == model.KindRecord && w.chance(4) {
+						r.outs[j] = 0 // so that a size in it is one that a slice can have
+					}
 				}
 			}
 			replies = append(replies, r)
