@@ -52,6 +52,9 @@ static const float ACME_TENTH = 0.1;
 #define ACME_MIXED ((double)ACME_MASK / 7 + ACME_TENTH * 0x1.8p1)
 #define ACME_BITS (__builtin_clz(1) + __builtin_ctzl(64) * 100 + __builtin_ffs(8) * 10000 + __builtin_clrsbll(-2) * 100000)
 
+enum { ACME_ONES = __builtin_popcount(7) };
+struct acme_counted { char a[__builtin_ctz(16)];; int b : __builtin_ffs(4); };
+
 /* Functions. */
 #define ACME_NODISCARD [[nodiscard]]
 ACME_NODISCARD int acme_open([[maybe_unused]] int flags);

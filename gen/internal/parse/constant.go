@@ -85,7 +85,8 @@ func (u *unit) staticConstant(d *cc.InitDeclarator) {
 		return
 	}
 	c := &model.Constant{Name: own.Name(), Position: position(own)}
-	attempt(func() {
+	// One that is refused here is so again as a variable.
+	_ = attempt(func() {
 		t := qualify(u.typ(own.Type(), own, ""), u.qualifiers[own])
 		if t.Volatile || t.Atomic || isPointer(t) {
 			return

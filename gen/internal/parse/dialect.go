@@ -39,6 +39,8 @@ func (e *entry) dialect(types map[string]bool) (edits []edit, problem *fault) {
 			var moved []edit
 			moved, problem = e.attribute(i)
 			edits = append(edits, moved...)
+		case w.text == ";" && (e.kind == "struct" || e.kind == "union") && (e.at(i-1) == ";" || e.at(i-1) == "{"):
+			edits = append(edits, edit{w.offset, w.end(), ""})
 		case isTypeof(w.text) && types[e.at(i+2)]:
 			// The front end takes typeof(type) in few places.
 			if last := e.closing(i + 1); !slices.ContainsFunc(e.words[i+2:last], func(w word) bool { return !isName(w.text) }) {

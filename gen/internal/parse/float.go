@@ -56,9 +56,10 @@ func (b *body) number(n cc.ExpressionNode) number {
 	case *cc.CastExpression:
 		return b.number(x.CastExpression).as(x.Type().Size())
 	case *cc.UnaryExpression:
-		if x.Case == cc.UnaryExpressionPlus {
+		switch x.Case {
+		case cc.UnaryExpressionPlus:
 			return b.number(x.CastExpression)
-		} else if x.Case == cc.UnaryExpressionMinus {
+		case cc.UnaryExpressionMinus:
 			operand := b.number(x.CastExpression)
 			return number{value: -operand.value, size: operand.size}
 		}

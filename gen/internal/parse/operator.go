@@ -147,6 +147,9 @@ func (b *body) choose(n *cc.ConditionalExpression) *model.Expr {
 	if n.ExpressionList == nil {
 		refuse(n, "a conditional with no middle operand")
 	}
+	if test, ok := n.LogicalOrExpression.(*cc.UnaryExpression); ok && test.TypeName != nil && cc.NodeSource(test.TypeName) == "__genverbs_folded" {
+		return b.value(n.ConditionalExpression)
+	}
 	test, x, y := b.scalar(n.LogicalOrExpression), b.value(n.ExpressionList), b.value(n.ConditionalExpression)
 	switch {
 	case x.Type.Kind == model.KindVoid || y.Type.Kind == model.KindVoid:

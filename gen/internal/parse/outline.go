@@ -234,11 +234,13 @@ func (o *outline) unused(headers, roots []string, throughBodies bool) map[*entry
 	for _, name := range roots {
 		mention(name)
 	}
-	for i := 0; i < len(kept); i++ {
-		words := kept[i].words
-		if delete(unused, kept[i]); kept[i].kind == "function" && !throughBodies {
-			words = words[:kept[i].open]
+	for len(kept) > 0 {
+		e := kept[0]
+		words := e.words
+		if delete(unused, e); e.kind == "function" && !throughBodies {
+			words = words[:e.open]
 		}
+		kept = kept[1:]
 		for _, w := range words {
 			mention(w.text)
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 // prelude declares what is built into gcc and not into the C parser.
-const prelude = `
+var prelude = `
 #define __extension__
 #define __FUNCTION__ __func__
 #define __PRETTY_FUNCTION__ __func__
@@ -33,13 +33,20 @@ long __builtin_expect(long, long);
 unsigned short __builtin_bswap16(unsigned short);
 unsigned int __builtin_bswap32(unsigned int);
 unsigned long __builtin_bswap64(unsigned long);
-int __builtin_clz(unsigned), __builtin_clzl(unsigned long), __builtin_clzll(unsigned long);
-int __builtin_ctz(unsigned), __builtin_ctzl(unsigned long), __builtin_ctzll(unsigned long);
-int __builtin_popcount(unsigned), __builtin_popcountl(unsigned long), __builtin_popcountll(unsigned long);
-int __builtin_parity(unsigned), __builtin_parityl(unsigned long), __builtin_parityll(unsigned long);
-int __builtin_ffs(int), __builtin_ffsl(long), __builtin_ffsll(long);
-int __builtin_clrsb(int), __builtin_clrsbl(long), __builtin_clrsbll(long);
-`
+typedef char __genverbs_folded;
+` + bitCountPrelude()
+
+// bitCountPrelude declares the bitCounts. The front end cannot fold them, and in
+// a constant it gets a 1 instead, which [body.choose] passes over.
+func bitCountPrelude() (text string) {
+	for _, count := range bitCounts {
+		for _, suffix := range []string{"", "l", "ll"} {
+			typ := map[bool]string{false: "unsigned "}[count == "ffs" || count == "clrsb"] + map[bool]string{false: "long", true: "int"}[suffix == ""]
+			text += fmt.Sprintf("int __builtin_%s(%s);\n#define __builtin_%[1]s(x) (sizeof(__genverbs_folded) ? 1 : __builtin_%[1]s(x))\n", count+suffix, typ)
+		}
+	}
+	return text
+}
 
 const (
 	// ending keeps the parser from a loop that it enters when, say, enum is the last word.
