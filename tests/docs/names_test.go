@@ -28,7 +28,7 @@ var (
 	// madeUp lists what only looks like one of this module's names.
 	madeUp = strings.Fields(`
 		IBV_FORK_SAFE LimitMEMLOCK MAJOR.MINOR MiB Oops
-		Ibdebug NamePtr NewSendNbxCallback
+		Ibdebug NamePtr NetSend NewSendNbxCallback
 		NewQPC QPCSize SetMask SetOn SetPD
 		Conformance Founding Side Sides Suite r.Need EveryFunction
 	`)
