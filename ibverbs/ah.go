@@ -21,6 +21,7 @@ type AH struct {
 	closed    atomic.Bool // or its binding is lost
 	destroyed atomic.Bool
 	binding   address.Binding
+	lost      func() error // binding.Confirm
 	target    verbs.SendWRUD
 	node      node
 }
@@ -72,10 +73,11 @@ func (qp *QP) createReplyAH(c Completion, received []byte, route *address.Route)
 func (qp *QP) createAH(aim func(*verbs.SendWRUD) (*address.Origin, verbs.AHAttr, error)) (*AH, error) {
 	ah, err := use(qp, func() (*AH, error) {
 		if !qp.takesDatagrams() {
-			return nil, invalid("the QP is %v, and only UD and SRD take an address", qp.kind)
+			return nil, invalid("the QP is %v, and only UD and SRD take an address", qp.transport.kind)
 		}
 		return use(qp.pd, func() (*AH, error) {
 			ah := &AH{pd: qp.pd}
+			ah.lost = ah.binding.Confirm
 			from, path, err := aim(&ah.target)
 			if err != nil {
 				return nil, err
@@ -99,10 +101,10 @@ func (ah *AH) refuse() {
 	ah.pd.closures.Add(1)
 }
 
-// refusal says why refuse was called.
+// refusal says why refuse was called. It loads no atomic pointer, which would move every Send's data to the heap.
 func (ah *AH) refusal() error {
 	if !ah.destroyed.Load() {
-		return ah.binding.Confirm()
+		return ah.lost()
 	}
 	return ErrClosed
 }

@@ -6,22 +6,7 @@ import (
 	"sync"
 
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/hook"
 )
-
-func init() {
-	hook.Set(&hook.Core[Device, QP, Option]{
-		Open: openOn, Borrow: borrowDevice, Return: returnDevice, Remove: removeDevice, Timing: timing,
-		Connected: func(qp *QP) { qp.state.advance(phaseReady) },
-		Abort:     (*QP).abort,
-		Presume:   func(qp *QP, cause error) { qp.state.presume(cause) },
-		ProtectCQ: func(qp *QP) { qp.sendCQ.node.ifOpen(qp.sendCQ.protect) },
-
-		RefuseReads:  func(qp *QP) { qp.noReads.Store(true) },
-		ReserveProbe: (*QP).reserveProbe,
-		Probe:        (*QP).probe,
-	})
-}
 
 func borrowDevice(opened driver.Device) (*Device, error) {
 	found, _ := contexts.Load(opened.Context())

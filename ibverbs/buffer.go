@@ -3,6 +3,9 @@ package ibverbs
 import (
 	"errors"
 	"fmt"
+
+	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // Buffer is a range of a region, for a request to use. The zero Buffer is empty
@@ -11,7 +14,8 @@ type Buffer struct {
 	mr     *MR
 	offset int
 	length int // negative for a range that was out of bounds
-	slot   int // the number of its loan from a Pool, or 0
+	// loan has the number of its loan from a Pool in its high half, and its index in the low one. It is 0 for any other buffer.
+	loan uint64
 }
 
 // Slice returns the bytes from and up to two offsets, as b[from:to] would. A
@@ -47,6 +51,25 @@ func (b Buffer) Remote() Remote {
 }
 
 func (b *Buffer) addr() uint64 { return b.mr.addr + uint64(b.offset) }
+
+// longestBuffer is what a scatter entry can express on every device.
+const longestBuffer = 1<<31 - 1
+
+func (b *Buffer) describe(sge *verbs.SGE) {
+	sge.Addr, sge.Length, sge.LKey = b.addr(), uint32(b.length), b.mr.lkey
+}
+
+func (b *Buffer) use() (use queue.Use) {
+	if use.Key = b.mr.lkey; b.loan != 0 {
+		use.Loan = &b.mr.loans[uint32(b.loan)]
+	}
+	return use
+}
+
+// serves is check for a buffer that is not empty, small enough to be inlined.
+func (b *Buffer) serves(pd *PD, need Access) bool {
+	return b.mr.pd == pd && b.mr.access&need == need && !b.mr.closed.Load()
+}
 
 // check reports why a buffer cannot be used in pd with the given rights.
 func (b *Buffer) check(pd *PD, need Access) error {

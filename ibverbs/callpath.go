@@ -1,9 +1,8 @@
 package ibverbs
 
 import (
-	"sync/atomic"
-
 	"github.com/genverbs/verbs/ffi"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
@@ -27,8 +26,7 @@ const (
 	// [CQConfig.Timestamps] or from [Device.AdoptCQ], and the work queues that
 	// complete in such a CQ. An SRQ cannot complete in one.
 	//
-	// A native queue has no raw handle. A native CQ is never extended, and does
-	// not grow, so give it a [CQConfig.Size] if it serves deep or many queues.
+	// A native queue has no raw handle. A native CQ is never extended.
 	PathNative
 )
 
@@ -53,9 +51,9 @@ func (cq *CQ) CallPath() CallPath {
 	if made(cq) != nil {
 		return PathScheduler
 	}
-	cq.mu.Lock()
-	defer cq.mu.Unlock()
-	return cq.callPath(cq.node.device, cq.hw.Completions != nil)
+	cq.core.Lock()
+	defer cq.core.Unlock()
+	return cq.node.device.pathOf(cq.core.Stack, cq.hw.Completions != nil)
 }
 
 // CallPaths is [CQ.CallPath] for the QP's posts. On an SRQ, recv is the SRQ's.
@@ -63,60 +61,23 @@ func (qp *QP) CallPaths() (send, recv CallPath) {
 	if made(qp) != nil {
 		return PathScheduler, PathScheduler
 	}
-	q, recvs := &qp.recv, qp.hw.Recvs
-	if qp.srq != nil {
-		q, recvs = &qp.srq.recv, qp.srq.hw.Recvs
-	}
-	return qp.send.path(qp.hw.Sends != nil), q.path(recvs != nil)
+	return qp.send.path(), qp.receives().path()
 }
 
-func (q *workQueue) path(inGo bool) CallPath {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.callPath(q.pd.node.device, inGo)
-}
-
-// callPath takes a device in memory for scheduler-aware, as all Go code is.
-func (c *callStack) callPath(d *Device, inGo bool) CallPath {
+// pathOf takes a device in memory for scheduler-aware, as all Go code is.
+func (d *Device) pathOf(stack queue.Stack, inGo bool) CallPath {
 	switch {
 	case inGo && d.driver.HasHandles():
 		return PathNative
-	case c.stack != nil:
+	case stack.Direct != nil:
 		return PathDirect
 	}
 	return PathScheduler
 }
 
-// maxStacks keeps the stacks, of two mappings each, well below the kernel's
-// default vm.max_map_count, beyond which the Go runtime itself would fail.
-const maxStacks = 8192
-
-var stacks atomic.Int32
-
-// callStack is what a queue's direct calls run on, guarded by the queue's lock.
-// With a nil stack its calls are scheduler-aware.
-type callStack struct {
-	stack *ffi.Stack
-}
-
-func (d *Device) newCallStack(verb quirks.Verbs) callStack {
-	if d.direct&verb == 0 || !d.driver.HasHandles() {
-		return callStack{}
-	}
-	if stacks.Add(1) <= maxStacks {
-		if stack, err := ffi.NewStack(); err == nil {
-			return callStack{stack}
-		}
-	}
-	stacks.Add(-1)
-	return callStack{}
-}
-
-// freeStack leaves the direct path for good.
-func (c *callStack) freeStack() {
-	if c.stack != nil {
-		_ = c.stack.Close() // unmapping a whole mapping does not fail
-		c.stack = nil
-		stacks.Add(-1)
+// chooseStack puts a queue on the direct path if its verb allows.
+func (d *Device) chooseStack(stack *queue.Stack, verb quirks.Verbs) {
+	if d.direct&verb != 0 && d.driver.HasHandles() {
+		stack.AllocStack()
 	}
 }

@@ -17,28 +17,33 @@ type SendChain struct {
 // PrepareSend makes a chain. Each post reads the buffers anew, but inline data
 // is copied now.
 func (qp *QP) PrepareSend(sends ...Send) (*SendChain, error) {
-	if err := made(qp); err != nil {
-		return nil, err
-	}
-	c := &SendChain{queue: &qp.send, sends: slices.Clone(sends)}
-	for i := range c.sends {
-		s := &c.sends[i]
-		s.More, s.Inline = slices.Clone(s.More), slices.Clone(s.Inline)
-	}
-	if err := do(qp, c.check); err != nil {
-		return nil, err
-	}
-	return c, nil
+	return use(qp, func() (*SendChain, error) {
+		c := &SendChain{queue: &qp.send, sends: slices.Clone(sends)}
+		for i := range c.sends {
+			s := &c.sends[i]
+			s.More, s.Inline = slices.Clone(s.More), slices.Clone(s.Inline)
+		}
+		c.queue.Lock()
+		defer c.queue.Unlock()
+		if err := c.check(); err != nil {
+			return nil, err
+		}
+		return c, nil
+	})
 }
 
 func (c *SendChain) check() error {
-	if len(c.sends) == 0 {
+	return checkChain(c.queue.pd, &c.closures, len(c.sends), func() error { return c.list.build(c.queue, c.sends) })
+}
+
+func checkChain(pd *PD, checked *uint64, n int, build func() error) error {
+	if n == 0 {
 		return errEmptyChain
 	}
-	closures := c.queue.pd.closures.Load()
-	err := c.list.build(c.queue, c.sends)
+	closures := pd.closures.Load()
+	err := build()
 	if err == nil {
-		c.closures = closures
+		*checked = closures
 	}
 	return err
 }
@@ -49,14 +54,14 @@ func (c *SendChain) Post() (n int, err error) {
 		return 0, notMade("SendChain")
 	}
 	q := c.queue
-	q.mu.Lock()
-	if err = q.refusal; err == nil && c.closures != q.pd.closures.Load() {
+	q.Lock()
+	if err = q.Refusal(); err == nil && c.closures != q.pd.closures.Load() {
 		err = c.check()
 	}
 	if err == nil {
-		n, err = q.submit(c.list.wrs)
+		n, err = q.postList(&c.list, nil, nil)
 	}
-	q.mu.Unlock()
+	q.Unlock()
 	return n, err
 }
 
@@ -90,15 +95,7 @@ func (q *recvQueue) prepare(recvs []Recv) (*RecvChain, error) {
 }
 
 func (c *RecvChain) check() error {
-	if len(c.recvs) == 0 {
-		return errEmptyChain
-	}
-	closures := c.queue.pd.closures.Load()
-	err := c.list.build(c.queue, c.recvs)
-	if err == nil {
-		c.closures = closures
-	}
-	return err
+	return checkChain(c.queue.pd, &c.closures, len(c.recvs), func() error { return c.list.build(c.queue, c.recvs) })
 }
 
 // Post is [QP.PostRecv] for the chain.
@@ -107,13 +104,13 @@ func (c *RecvChain) Post() (n int, err error) {
 		return 0, notMade("RecvChain")
 	}
 	q := c.queue
-	q.mu.Lock()
-	if err = q.refusal; err == nil && c.closures != q.pd.closures.Load() {
+	q.Lock()
+	if err = q.Refusal(); err == nil && c.closures != q.pd.closures.Load() {
 		err = c.check()
 	}
 	if err == nil {
-		n, err = q.submit(c.list.wrs, nil)
+		n, err = q.postList(&c.list, nil)
 	}
-	q.mu.Unlock()
+	q.Unlock()
 	return n, err
 }

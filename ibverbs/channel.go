@@ -109,7 +109,7 @@ func (s *eventSource) Read() (*drain.Queue[*CQ], error) {
 		return nil, d.failed(err)
 	}
 	if cq := lookUp(d, d.cqs, raw); cq != nil {
-		return cq.queue, nil
+		return cq.notified(raw), nil
 	}
 	d.driver.AckCQEvents(raw, 1) // or its owner could never destroy it
 	return nil, nil

@@ -3,6 +3,8 @@ package ibverbs
 import (
 	"context"
 	"iter"
+
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // ChannelCompletion is a completion and the CQ that it came from.
@@ -20,18 +22,25 @@ type search struct {
 
 func (s *search) poll(cq *CQ) (bool, error) {
 	n, err := cq.Poll(s.buf)
-	// A closed CQ is about to leave the channel, and a failed device is
-	// reported by the channel once all its CQs are empty.
-	if n == 0 && (err == nil || err == ErrClosed || err == cq.node.device.Err()) {
+	if n == 0 && ownError(cq, err) == nil {
 		return false, nil
 	}
 	s.cq, s.n = cq, n
 	return n > 0, err
 }
 
+// ownError filters a poll's error. A closed CQ is about to leave the channel,
+// and a failed device is reported by the channel once all its CQs are empty.
+func ownError(cq *CQ, err error) error {
+	if err == nil || err == ErrClosed || err == cq.node.device.Err() {
+		return nil
+	}
+	return err
+}
+
 func (c *Channel) check(buf []Completion) error {
 	if len(buf) == 0 {
-		return errNoBuffer
+		return queue.ErrNoBuffer
 	}
 	return made(c)
 }
@@ -70,19 +79,41 @@ func (c *Channel) Drain(ctx context.Context, handle func(*CQ, Completion) error)
 	if handle == nil {
 		return errNoHandler
 	}
-	_, err := handleEach(ctx, c.Wait, handle)
-	return err
+	for next, err := range c.Completions(ctx) {
+		if err == nil {
+			err = handle(next.CQ, next.Completion)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Completions is [CQ.Completions] for all the channel's CQs. If the final error
 // concerns one CQ, it comes with that CQ.
 func (c *Channel) Completions(ctx context.Context) iter.Seq2[ChannelCompletion, error] {
 	return func(yield func(ChannelCompletion, error) bool) {
-		cq, err := handleEach(ctx, c.Wait, func(cq *CQ, c Completion) error {
-			return stopUnless(yield(ChannelCompletion{c, cq}, nil))
-		})
-		if err != errStopped {
-			yield(ChannelCompletion{CQ: cq}, err)
+		var cq *CQ
+		for one, turns := make([]Completion, 1), 0; ; turns-- {
+			found, err := false, contextErr(ctx)
+			if err != nil {
+				cq = nil
+			} else if turns > 0 {
+				found, err = cq.core.TakeOne(asWCs(one))
+				err = ownError(cq, err)
+			}
+			if err == nil && !found {
+				cq, _, err = c.Wait(ctx, one)
+				turns = batchSize
+			}
+			if err != nil {
+				yield(ChannelCompletion{CQ: cq}, err)
+				return
+			}
+			if !yield(ChannelCompletion{one[0], cq}, nil) {
+				return
+			}
 		}
 	}
 }

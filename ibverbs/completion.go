@@ -7,6 +7,7 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ffi"
 	"github.com/genverbs/verbs/ibverbs/internal/pollex"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // Completion is the outcome of one request. A device defines only the ID, the
@@ -39,19 +40,24 @@ type details struct {
 	qpn       uint32
 }
 
-func flushed(id uint64, qpn uint32) (c Completion) {
-	c.id, c.status, c.qpn = id, verbs.IBV_WC_WR_FLUSH_ERR, qpn
-	return c
-}
-
 var _ [unsafe.Sizeof(verbs.WC{})]byte = [unsafe.Sizeof(Completion{})]byte{}
 
 func asWCs(buf []Completion) []verbs.WC { return *(*[]verbs.WC)(unsafe.Pointer(&buf)) }
 
+func asCompletions(wcs []verbs.WC) []Completion { return *(*[]Completion)(unsafe.Pointer(&wcs)) }
+
+func asCompletion(wc *verbs.WC) *Completion { return (*Completion)(unsafe.Pointer(wc)) }
+
+// QP returns the request's QP, or nil if that has been closed or is not one of
+// this package's. Unlike a number, it is never mistaken for a later QP.
+func (c Completion) QP() *QP {
+	return qpOf(queue.OwnerOf((*verbs.WC)(unsafe.Pointer(&c))))
+}
+
 // ID returns the ID that the request was posted with.
 func (c outcome) ID() uint64 { return c.id }
 
-// QPN returns the number of the request's QP.
+// QPN returns the number of the request's QP. It is 0 for a shared receive that was lost with a QP.
 func (c outcome) QPN() uint32 { return c.qpn }
 
 // Status returns the device's verdict.

@@ -3,10 +3,12 @@ package ibverbs
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/address"
+	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
 )
 
 // ConnectConfig tunes a connection. With the defaults, a send to a dead peer
@@ -27,6 +29,10 @@ type ConnectConfig struct {
 	// RNRDelay is how long a peer must then wait, when this end has none
 	// posted. It is rounded up to a step from 10µs to 655ms, and is 640µs by default.
 	RNRDelay time.Duration
+	// MaxReads limits the reads and atomics that can be outstanding each way. By
+	// default it is the most that the device allows one QP, which some adapters
+	// cannot give to all their QPs. Both ends must use the same.
+	MaxReads int
 }
 
 // Connect makes an RC or UC QP ready to send to a peer, which connects to this
@@ -47,29 +53,39 @@ func (qp *QP) Connect(peer Endpoint, config ConnectConfig) error {
 		if attr.AHAttr, err = qp.origin.Path(peer.GID, peer.LID, address.Route(config.Route)); err != nil {
 			return refuseConnect(verbs.IBV_QP_AV, "there is no path", err)
 		}
-		ours := qp.endpoint
+		ours := qp.Endpoint()
 		attr.PathMTU = cmp.Or(config.MTU, min(ours.MTU, cmp.Or(peer.MTU, ours.MTU)))
 		if attr.PathMTU > ours.MTU {
 			return refuseConnect(verbs.IBV_QP_PATH_MTU, fmt.Sprintf("%v is more than the port's %v", attr.PathMTU, ours.MTU), ErrInvalid)
 		}
 		attr.DestQPNum, attr.RQPSN, attr.SQPSN = peer.QPN, peer.PSN&max24, ours.PSN
-		attr.MaxDestRdAtomic = ours.MaxReads
-		attr.MaxRdAtomic = uint8(min(int32(max(peer.MaxReads, 1)), qp.node.device.attr.OrigAttr.MaxQPInitRdAtom))
+		if config.MaxReads < 0 {
+			return refuseConnect(verbs.IBV_QP_MAX_QP_RD_ATOMIC, fmt.Sprintf("MaxReads is %d", config.MaxReads), ErrInvalid)
+		}
+		most := uint8(min(cmp.Or(config.MaxReads, math.MaxUint8), math.MaxUint8))
+		attr.MaxDestRdAtomic = min(ours.MaxReads, most)
+		attr.MaxRdAtomic = uint8(min(int32(min(max(peer.MaxReads, 1), most)), qp.node.device.attr.OrigAttr.MaxQPInitRdAtom))
 
-		steps := qp.stepsToReady(attr)
-		if qp.followRawChanges(); qp.state.phase() == phaseReset {
+		steps := qp.transport.stepsToReady(attr)
+		if qp.followRawChanges(); qp.state.Phase() == qpstate.Reset {
 			steps = append([]transition{qp.start}, steps...)
 		}
-		return qp.confirmOrigin(qp.modify(steps...))
+		if err := qp.modify(steps...); err != nil {
+			return qp.origin.Refused(err)
+		}
+		if err = qp.binding.Confirm(); err != nil { // the table changed once more before the transitions
+			qp.fail(err)
+		}
+		return err
 	})
 }
 
 // stepsToReady returns the transitions from INIT to RTS.
-func (qp *QP) stepsToReady(attr verbs.QPAttr) (steps []transition) {
+func (t *transport) stepsToReady(attr verbs.QPAttr) (steps []transition) {
 	from := verbs.IBV_QPS_INIT
 	for _, to := range []verbs.QPState{verbs.IBV_QPS_RTR, verbs.IBV_QPS_RTS} {
 		attr.QPState = to
-		steps, from = append(steps, transition{attr, verbs.IBV_QP_STATE | required(qp.kind, from, to)}), to
+		steps, from = append(steps, transition{attr, verbs.IBV_QP_STATE | t.required(from, to)}), to
 	}
 	return steps
 }

@@ -9,32 +9,32 @@ import (
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
-func TestDefaultCQGrowsOrRations(t *testing.T) {
+func TestDefaultCQHasRoomForAllItsQueues(t *testing.T) {
 	const qps, each = 40, 60
-	for name, h := range map[string]quirks.Quirks{"grows": {}, "rations": {FixedCQSize: true}} {
+	for name, h := range map[string]quirks.Quirks{"resized": {}, "added to": {FixedCQSize: true}, "half usable": {FixedCQSize: true, HalfCQ: true}} {
 		t.Run(name, func(t *testing.T) {
 			r := newMemoryRig(t, h)
-			cq := r.cq(CQConfig{})
-			var all []*QP
-			var posted int
-			for range qps {
-				qp := r.qp(QPConfig{SendCQ: cq})
-				n, err := qp.PostRecv(make([]Recv, each)...)
-				if n < each {
-					require.ErrorIs(t, err, ErrQueueFull)
-					require.ErrorContains(t, err, "CQConfig.Size")
+			cq, size := r.cq(CQConfig{}), 0
+			for round := range 3 {
+				var all []*QP
+				for range qps {
+					qp := r.qp(QPConfig{SendCQ: cq})
+					require.Equal(t, each, got(qp.PostRecv(make([]Recv, each)...))(r))
+					all = append(all, qp)
 				}
-				all, posted = append(all, qp), posted+n
+				for _, qp := range all {
+					require.NoError(t, qp.Abort())
+				}
+				r.collect(cq, qps*each)
+				r.empty(cq)
+				for _, qp := range all {
+					require.NoError(t, qp.Close())
+				}
+				if round > 0 {
+					assert.Equal(t, size, cq.Size(), "closed QPs give their room back")
+				}
+				size = cq.Size()
 			}
-			assert.Equal(t, min(qps*each, cq.Size()), posted)
-			assert.Equal(t, h.FixedCQSize, posted < qps*each)
-
-			for _, qp := range all {
-				require.NoError(t, qp.Abort())
-			}
-			r.collect(cq, posted)
-			r.empty(cq)
-			got(r.qp(QPConfig{SendCQ: cq}).PostRecv(make([]Recv, each)...))(r)
 		})
 	}
 }

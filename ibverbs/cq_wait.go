@@ -2,17 +2,31 @@ package ibverbs
 
 import (
 	"context"
-	"errors"
 	"iter"
+	"unsafe"
+
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
-// batchSize is how many completions are polled at once into the CQ's buffer.
+// batchSize is how many completions of one CQ a loop handles before another's turn.
 const batchSize = 32
 
 var (
 	errNoContext = invalid("the context is nil")
 	errNoHandler = invalid("the handler is nil")
 )
+
+// Poll moves the completions that are ready into buf, oldest first, and returns
+// how many. It never blocks. Only buf[:n] is meaningful.
+//
+// A failed request is a completion like any other: see [Completion.Err]. An
+// error here concerns the CQ, and comes only when no completion is left.
+// [ErrOverrun] and [ErrDeviceFailed] end every request that has not completed,
+// and [QP.Drain] says which those are.
+func (cq *CQ) Poll(buf []Completion) (n int, err error) {
+	// This is cq.core, which a nil cq must reach too, for the call to be inlined.
+	return (*queue.CQ)(unsafe.Pointer(cq)).Poll(asWCs(buf))
+}
 
 // Wait is like [CQ.Poll], but blocks until there is at least one completion.
 //
@@ -36,20 +50,52 @@ func (cq *CQ) block(ctx context.Context, buf []Completion) (n int, err error) {
 	return n, err
 }
 
+// await polls until ready, which is called with the CQ's lock held, reports true
+// or fails. Whatever can change that wakes the signal.
+func (cq *CQ) await(ctx context.Context, signal *queue.Signal, ready func() (bool, error)) error {
+	if ctx == nil {
+		return errNoContext
+	}
+	core := &cq.core
+	if done, err := core.PollUntil(ctx, ready); done || err != nil {
+		return err
+	}
+	topic := core.Subscribe(signal)
+	defer core.Unsubscribe(signal)
+	return cq.queue.Await(ctx, cq.spin, topic, core, func(*CQ) (bool, error) { return core.PollUntil(ctx, ready) })
+}
+
+// Batches yields the completions as [CQ.Wait] puts them in buf. Each batch is
+// the loop's, and is valid until the next. Unless the loop is left early, the
+// sequence ends with one error.
+func (cq *CQ) Batches(ctx context.Context, buf []Completion) iter.Seq2[[]Completion, error] {
+	return func(yield func([]Completion, error) bool) {
+		for {
+			n, err := 0, contextErr(ctx)
+			if err == nil {
+				n, err = cq.Wait(ctx, buf)
+			}
+			if !yield(buf[:n], err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
 // Drain calls handle for each completion, in order, until handle returns an
 // error, ctx is done or the CQ fails or is closed. It returns that error.
 //
 // A completion stays in the CQ until handle is given it, however Drain ends, by
 // a panic too. handle may call any method, including Close.
-func (cq *CQ) Drain(ctx context.Context, handle func(Completion) error) error {
+func (cq *CQ) Drain(ctx context.Context, handle func(Completion) error) (err error) {
 	if handle == nil {
 		return errNoHandler
 	}
-	wait := func(ctx context.Context, buf []Completion) (*CQ, int, error) {
-		n, err := cq.Wait(ctx, buf)
-		return cq, n, err
+	for one := make([]Completion, 1); err == nil; {
+		if err = cq.next(ctx, one); err == nil {
+			err = handle(one[0])
+		}
 	}
-	_, err := handleEach(ctx, wait, func(_ *CQ, c Completion) error { return handle(c) })
 	return err
 }
 
@@ -57,56 +103,33 @@ func (cq *CQ) Drain(ctx context.Context, handle func(Completion) error) error {
 // sequence ends with one error.
 func (cq *CQ) Completions(ctx context.Context) iter.Seq2[Completion, error] {
 	return func(yield func(Completion, error) bool) {
-		err := cq.Drain(ctx, func(c Completion) error { return stopUnless(yield(c, nil)) })
-		if err != errStopped {
-			yield(Completion{}, err)
+		for one := make([]Completion, 1); ; {
+			if err := cq.next(ctx, one); err != nil {
+				yield(Completion{}, err)
+				return
+			}
+			if !yield(one[0], nil) {
+				return
+			}
 		}
 	}
 }
 
-var errStopped = errors.New("the loop was left")
-
-func stopUnless(more bool) error {
-	if more {
-		return nil
+// next looks at ctx first: Wait does not while there is work, and a busy CQ always has some.
+func (cq *CQ) next(ctx context.Context, one []Completion) error {
+	found, err := false, contextErr(ctx)
+	if err == nil && cq != nil {
+		found, err = cq.core.TakeOne(asWCs(one))
 	}
-	return errStopped
+	if err == nil && !found {
+		_, err = cq.Wait(ctx, one)
+	}
+	return err
 }
 
-// handleEach feeds handle from wait. It returns the error that ended it, and
-// the CQ that wait blamed, if any.
-func handleEach(
-	ctx context.Context, wait func(context.Context, []Completion) (*CQ, int, error), handle func(*CQ, Completion) error,
-) (*CQ, error) {
+func contextErr(ctx context.Context) error {
 	if ctx == nil {
-		return nil, errNoContext
+		return errNoContext
 	}
-	one := make([]Completion, 1)
-	// Wait does not look at ctx while there is work, and a busy CQ always has some.
-	for ctx.Err() == nil {
-		cq, _, err := wait(ctx, one)
-		if err != nil {
-			return cq, err
-		}
-		for turns := batchSize; turns > 0; turns-- {
-			if err := handle(cq, one[0]); err != nil {
-				return nil, err
-			}
-			if turns == 1 || ctx.Err() != nil || !cq.takeNext(one) {
-				break
-			}
-		}
-	}
-	return nil, ctx.Err()
-}
-
-// takeNext takes one completion if there is any. It polls a batch, and leaves
-// the rest where every taker sees it.
-func (cq *CQ) takeNext(one []Completion) bool {
-	cq.mu.Lock()
-	defer cq.mu.Unlock()
-	if cq.buffer.Len() == 0 {
-		_, _ = cq.bufferBatch() // the next wait meets any error
-	}
-	return cq.takeBuffered(one) > 0
+	return ctx.Err()
 }

@@ -1,10 +1,12 @@
 package ibverbs
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/address"
@@ -129,7 +131,9 @@ func (d *Device) destructor(owned bool) func() error {
 			d.setFailure(ErrClosed)
 			contexts.Delete(d.driver.Context())
 			if owned {
-				err = destroyed(d.driver.Close())
+				if err = d.driver.Close(); errors.Is(err, syscall.EIO) { // it was removed, and nothing is left to ask
+					err = nil
+				}
 			}
 		})
 		return err
@@ -199,10 +203,9 @@ func (d *Device) fail(cause error) {
 
 func (d *Device) refusePosts(cause error) {
 	for _, qp := range values(d, d.qps) {
-		qp.send.refuse(cause)
-		qp.recv.refuse(cause)
+		qp.refuse(cause)
 	}
 	for _, srq := range values(d, d.srqs) {
-		srq.recv.refuse(cause)
+		srq.recv.Refuse(cause)
 	}
 }

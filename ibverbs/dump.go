@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/genverbs/verbs/ibverbs/internal/ledger"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // Dump writes who is waiting for what, for a program that has stalled. It
@@ -89,65 +88,56 @@ func (r *report) cq(cq *CQ) {
 }
 
 func (r *report) qp(qp *QP) {
-	s := qp.Stats()
-	r.line(1, "QP %#x: %v, %s", qp.QPN(), qp.kind, stateName(qp.state.phase(), qp.state.verdict()))
+	s, sendCQ, recvCQ := qp.Stats(), qp.SendCQ(), qp.RecvCQ()
+	r.line(1, "QP %#x: %v, %s", qp.QPN(), qp.transport.kind, stateName(qp.state.State()))
 	r.failure(2, s.LastError)
-	r.queue(fmt.Sprint("sends to CQ ", qp.sendCQ.node.Serial()), &qp.send.workQueue, s.Send)
+	r.queue(fmt.Sprint("sends to CQ ", sendCQ.node.Serial()), &qp.send.Work, s.Send)
 	if qp.srq == nil {
-		r.queue(fmt.Sprint("receives to CQ ", qp.recvCQ.node.Serial()), &qp.recv.workQueue, s.Recv)
+		r.queue(fmt.Sprint("receives to CQ ", recvCQ.node.Serial()), &qp.recv.Work, s.Recv)
 	} else {
-		r.line(2, "receives from SRQ %d to CQ %d", qp.srq.node.Serial(), qp.recvCQ.node.Serial())
+		r.line(2, "receives from SRQ %d to CQ %d", qp.srq.node.Serial(), recvCQ.node.Serial())
 	}
-	qp.locked(func() {
-		r.waiting(qp.send.progress.Awaiters(), "a SendWindow or QP.Drain, for sends")
-		r.waiting(qp.recv.progress.Awaiters(), "QP.Drain, for receives")
-		qp.ownersMu.Lock()
-		defer qp.ownersMu.Unlock()
-		for o := range qp.owners {
-			if o.topic != &qp.send.progress && o.topic != &qp.recv.progress {
-				r.waiting(o.topic.Awaiters(), "RecvRing.Next")
-			}
-		}
-		r.requests("send", &qp.send.workQueue)
-		r.requests("receive", &qp.recv.workQueue)
-	})
+	r.waiters(sendCQ, &qp.send.Work, "send", "a SendWindow")
+	r.waiters(recvCQ, &qp.recv.Work, "receive", "RecvRing.Next")
 }
 
-// requests lists the awaited Requests: the owners that the QP does not remember. The QP is locked.
-func (r *report) requests(kind string, q *workQueue) {
-	for i := range q.ledger.Len() {
-		claim := q.ledger.ClaimAt(i)
-		if _, remembered := q.qp.owners[claim.Owner]; claim.Owner != nil && !remembered && claim.Owner.topic != &q.progress {
-			r.waiting(claim.Owner.topic.Awaiters(), "Request.Wait, for %s %d, behind %d others", kind, claim.ID, i)
+// waiters lists the calls that wait for a queue, for a sink that is attached to it, and for its Requests.
+func (r *report) waiters(cq *CQ, q *queue.Work, kind, helper string) {
+	requests, attached := q.List()
+	cq.core.Lock()
+	defer cq.core.Unlock()
+	r.waiting(q.Progress.Waiters(), "a post or QP.Drain, for %ss", kind)
+	listed := map[*queue.Sink]bool{nil: true}
+	for _, sink := range attached {
+		r.waiting(sink.Waiters(), "%s", helper)
+		listed[sink] = true
+	}
+	for i, request := range requests {
+		if !listed[request.Sink] {
+			r.waiting(request.Sink.Waiters(), "Request.Wait, for %s %d, behind %d others", kind, request.ID, i)
+			listed[request.Sink] = true
 		}
 	}
 }
 
 func (r *report) srq(s *SRQ) {
 	r.line(1, "SRQ %d", s.node.Serial())
-	r.queue("receives", &s.recv.workQueue, s.Stats())
-	s.mu.Lock()
-	rings := slices.Collect(maps.Keys(s.rings))
-	s.mu.Unlock()
-	for _, ring := range rings {
-		ring.owner.cq.mu.Lock()
-		r.waiting(ring.topic.Awaiters(), "RecvRing.Next")
-		ring.owner.cq.mu.Unlock()
+	r.queue("receives", &s.recv.Work, s.Stats())
+	if cq := s.ringCQ.Load(); cq != nil {
+		r.waiters(cq, &s.recv.Work, "receive", "RecvRing.Next")
 	}
 }
 
-func (r *report) queue(name string, q *workQueue, s QueueStats) {
+func (r *report) queue(name string, q *queue.Work, s QueueStats) {
 	var notes string
-	q.poller.Lock()
-	if q.ledger.Len() > 0 {
-		if !q.ledger.At(0).Has(ledger.Claimed) {
-			notes = fmt.Sprintf("; the oldest has ID %d", q.ledger.At(0).ID)
+	if requests, _ := q.List(); len(requests) > 0 {
+		if requests[0].Sink == nil {
+			notes = fmt.Sprintf("; the oldest has ID %d", requests[0].ID)
 		}
-		if q.ledger.All(ledger.Unsignaled) {
+		if !slices.ContainsFunc(requests, func(r queue.Outstanding) bool { return r.Due }) {
 			notes += "; all are unsignalled, so no completion is due"
 		}
 	}
-	q.poller.Unlock()
 	if s.Partial {
 		notes += "; a raw handle is in use, so there may be more"
 	}

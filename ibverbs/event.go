@@ -5,9 +5,11 @@ import (
 	"errors"
 	"iter"
 	"sync"
+	"weak"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // Event is an asynchronous event: an error or a change that belongs to no
@@ -15,7 +17,8 @@ import (
 type Event struct {
 	Type verbs.EventType
 	// The subject is one of these, by Type. None is set for an event about the
-	// whole device, or about a queue that this package does not manage.
+	// whole device, or about a queue that this package does not manage, or that
+	// was closed and is no longer referred to.
 	Port uint8
 	CQ   *CQ
 	QP   *QP
@@ -83,10 +86,19 @@ func (d *Device) handleEvent(event Event) {
 
 const keptEvents = 256
 
+// keptEvent does not keep a closed subject from the garbage collector.
+type keptEvent struct {
+	kind verbs.EventType
+	port uint8
+	cq   weak.Pointer[CQ]
+	qp   weak.Pointer[QP]
+	srq  weak.Pointer[SRQ]
+}
+
 // eventQueue holds the unread events.
 type eventQueue struct {
 	mu      sync.Mutex
-	events  fifo[Event]
+	events  queue.FIFO[keptEvent]
 	lost    int
 	err     error
 	changed broadcast
@@ -95,11 +107,11 @@ type eventQueue struct {
 func (q *eventQueue) push(event Event) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.events.len() == keptEvents {
-		q.events.pop()
+	if q.events.Len() == keptEvents {
+		q.events.Pop()
 		q.lost++
 	}
-	q.events.push(event)
+	*q.events.Push() = keptEvent{event.Type, event.Port, weak.Make(event.CQ), weak.Make(event.QP), weak.Make(event.SRQ)}
 	q.changed.notify()
 }
 
@@ -112,7 +124,7 @@ func (q *eventQueue) end(err error) {
 
 func (q *eventQueue) next(ctx context.Context) (Event, error) {
 	q.mu.Lock()
-	for q.events.len() == 0 && q.err == nil {
+	for q.events.Len() == 0 && q.err == nil {
 		changed := q.changed.channel()
 		q.mu.Unlock()
 		select {
@@ -123,10 +135,11 @@ func (q *eventQueue) next(ctx context.Context) (Event, error) {
 		q.mu.Lock()
 	}
 	defer q.mu.Unlock()
-	if q.events.len() == 0 {
+	if q.events.Len() == 0 {
 		return Event{}, q.err
 	}
-	event := q.events.pop()
-	event.Lost, q.lost = q.lost, 0
+	kept := q.events.Pop()
+	event := Event{Type: kept.kind, Port: kept.port, CQ: kept.cq.Value(), QP: kept.qp.Value(), SRQ: kept.srq.Value(), Lost: q.lost}
+	q.lost = 0
 	return event, nil
 }

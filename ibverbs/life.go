@@ -161,10 +161,13 @@ func (d *Device) isGone(err error) bool {
 	return errors.Is(d.Err(), ErrDeviceFailed) || errors.Is(d.driver.QueryPort(1, new(verbs.PortAttr)), syscall.EIO)
 }
 
-// destroyed takes every EIO for success.
-func destroyed(err error) error {
-	if errors.Is(err, syscall.EIO) {
-		return nil
+// owns checks that a named argument was made on the device.
+func (d *Device) owns(name string, o object) error {
+	switch {
+	case made(o) != nil:
+		return notMade(name)
+	case o.life().device != d:
+		return invalid("the %s belongs to another device", name)
 	}
-	return err
+	return nil
 }

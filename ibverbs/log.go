@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
 )
 
 var defaultLogger atomic.Pointer[slog.Logger]
@@ -50,26 +51,27 @@ func (d *Device) logEvent(event Event) {
 	d.log(level, "RDMA event", attrs...)
 }
 
-func (qp *QP) logPhase(p phase, v verdict) {
-	if p == phaseStopped { // to the user it is still failed
+func (d *Device) logState(qpn uint32, s qpstate.State) {
+	if s.Phase == qpstate.Stopped { // to the user it is still failed
 		return
 	}
-	level, attrs := slog.LevelDebug, []slog.Attr{slog.Uint64("qpn", uint64(qp.QPN())), slog.String("state", stateName(p, v))}
-	if p == phaseFailed && !v.aborted {
+	level, attrs := slog.LevelDebug, []slog.Attr{slog.Uint64("qpn", uint64(qpn)), slog.String("state", stateName(s))}
+	if s.Phase == qpstate.Failed && !s.Aborted {
 		level = slog.LevelWarn
 	}
 	// A cause that was learned after the failure comes with the closing.
-	if p >= phaseFailed && v.cause != nil {
-		attrs = append(attrs, slog.Any("error", v.cause))
+	if s.Phase >= qpstate.Failed && s.Cause != nil {
+		attrs = append(attrs, slog.Any("error", s.Cause))
 	}
-	qp.pd.node.device.log(level, "RDMA QP state", attrs...)
+	d.log(level, "RDMA QP state", attrs...)
 }
 
-func stateName(p phase, v verdict) string {
-	if v.aborted && (p == phaseFailed || p == phaseStopped) {
+func stateName(s qpstate.State) string {
+	if s.Aborted && (s.Phase == qpstate.Failed || s.Phase == qpstate.Stopped) {
 		return "aborted"
 	}
 	return [...]string{
-		phaseReset: "reset", phaseConnecting: "connecting", phaseReady: "ready", phaseFailed: "failed", phaseStopped: "failed", phaseClosed: "closed",
-	}[p]
+		qpstate.Reset: "reset", qpstate.Connecting: "connecting", qpstate.Ready: "ready",
+		qpstate.Failed: "failed", qpstate.Stopped: "failed", qpstate.Closed: "closed",
+	}[s.Phase]
 }

@@ -122,7 +122,7 @@ func TestDumpSaysWhoWaitsForWhat(t *testing.T) {
   QP 0x11: IBV_QPT_RC, ready
     sends to CQ \d+: 3 outstanding, 3 posted, 0 completed, 0 failed
     receives to CQ \d+: 0 outstanding.*
-    1 waiting in a SendWindow or QP.Drain, for sends
+    1 waiting in a SendWindow
     1 waiting in Request.Wait, for send 42, behind 0 others
   QP 0x12: IBV_QPT_RC, ready
     sends .*; the oldest has ID 5; all are unsignalled, so no completion is due

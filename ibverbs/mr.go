@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // MR is a memory region: memory that the device may use.
@@ -18,8 +19,11 @@ type MR struct {
 	length int
 	bytes  []byte // nil for a dmabuf
 	huge   bool
-	raw    *verbs.MR
-	node   node
+	// private marks a ring's region, whose memory stays for as long as anything has it.
+	private bool
+	loans   []queue.Loan // of a pool's buffers
+	raw     *verbs.MR
+	node    node
 }
 
 // Bytes returns the region's memory, or nil for a dmabuf.
@@ -49,8 +53,9 @@ func (mr *MR) Slice(from, to int) Buffer { return mr.Buffer().Slice(from, to) }
 func (mr *MR) Remote() Remote { return mr.Buffer().Remote() }
 
 // Close deregisters the region and closes the windows that were last bound to
-// it. Requests that still use it fail. Memory from [PD.Alloc] is freed, and no
-// slice of it may be used afterwards.
+// it. Requests that still use it fail, and the device then leaves the memory
+// alone. On a device that would not, their QPs fail first. Memory from
+// [PD.Alloc] is freed with the last region that covers it, and then reads as zeros.
 func (mr *MR) Close() error { return closeObject(mr) }
 
 // Raw returns the region's handle, or nil after Close.

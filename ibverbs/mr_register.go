@@ -131,6 +131,7 @@ func (pd *PD) adoptRegion(mr *MR, raw *verbs.MR, access Access, unpin, free func
 	destroy := func() error {
 		mr.closed.Store(true)
 		pd.closures.Add(1)
+		pd.stopUsersOf(mr)
 		err := pd.node.device.destroyed(pd.node.device.driver.DeregMR(raw))
 		if err == nil || !mr.node.Closed() { // a device that is being removed gets no second try
 			unpin()

@@ -83,7 +83,7 @@ func (qp *QP) bind(id uint64, mw *MW, buffer Buffer, access Access) (Remote, err
 	mw.binding.Lock()
 	defer mw.binding.Unlock()
 	info := verbs.MWBindInfo{MR: buffer.mr.raw, Addr: buffer.addr(), Length: uint64(buffer.length), MWAccessFlags: verbs.AccessFlags(access)}
-	if err := qp.send.postOther(id, func() error { return qp.send.postBind(id, mw.raw, info) }); err != nil {
+	if err := qp.send.postBy(id, func(id uint64) error { return qp.hw.postBind(id, mw.raw, info) }); err != nil {
 		return Remote{}, err
 	}
 	parents := []object{qp.pd, buffer.mr}
@@ -94,18 +94,18 @@ func (qp *QP) bind(id uint64, mw *MW, buffer Buffer, access Access) (Remote, err
 	return Remote{Addr: info.Addr, Key: mw.raw.RKey, Len: info.Length}, nil
 }
 
-// postBind is called with the queue's lock held.
-func (q *sendQueue) postBind(id uint64, mw *verbs.MW, info verbs.MWBindInfo) (err error) {
+// postBind is called with the send queue's lock held.
+func (h *deviceQP) postBind(id uint64, mw *verbs.MW, info verbs.MWBindInfo) (err error) {
 	if mw.Type == verbs.IBV_MW_TYPE_1 {
-		return q.pd.node.device.driver.BindMW(q.qp.hw, mw, &verbs.MWBind{WRID: id, SendFlags: verbs.IBV_SEND_SIGNALED, BindInfo: info})
+		return h.device.driver.BindMW(h.QP, mw, &verbs.MWBind{WRID: id, SendFlags: verbs.IBV_SEND_SIGNALED, BindInfo: info})
 	}
 	key := verbs.IncRKey(mw.RKey)
 	wr := verbs.SendWR{WRID: id, Opcode: verbs.IBV_WR_BIND_MW, SendFlags: verbs.IBV_SEND_SIGNALED}
 	wr.SetBindMW(verbs.SendWRBindMW{MW: mw, RKey: key, BindInfo: info})
-	if q.sends != nil {
-		_, err = q.sends.PostSend(&wr)
+	if h.Sends != nil {
+		_, err = h.Sends.PostSend(&wr)
 	} else {
-		_, err = verbs.PostSend(q.raw, &wr)
+		_, err = verbs.PostSend(h.Raw, &wr)
 	}
 	if err == nil {
 		mw.RKey = key // providers name the window by it in the next bind

@@ -1,6 +1,7 @@
 package ibverbs
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -20,9 +21,9 @@ type PD struct {
 	// empty is a scatter entry of no bytes, on a device that needs one.
 	empty atomic.Pointer[verbs.SGE]
 
-	// datagramQPs may be using an address handle.
-	mu          sync.Mutex
-	datagramQPs map[*QP]struct{}
+	// qps may be using its memory or its address handles, some through an SRQ.
+	mu  sync.Mutex
+	qps map[*QP]struct{}
 }
 
 // AllocPD creates a protection domain.
@@ -32,7 +33,7 @@ func (d *Device) AllocPD() (*PD, error) {
 		if err != nil {
 			return nil, err
 		}
-		pd := &PD{raw: raw, datagramQPs: map[*QP]struct{}{}}
+		pd := &PD{raw: raw, qps: map[*QP]struct{}{}}
 		pd.node.link(lifetime.Spec{Rank: rankPD, Destroy: func() error { return d.destroyed(d.driver.DeallocPD(raw)) }}, d)
 		return pd, nil
 	})
@@ -48,24 +49,55 @@ func (pd *PD) Close() error { return closeObject(pd) }
 // Raw returns the domain's handle, or nil after Close.
 func (pd *PD) Raw() *verbs.PD { return handle(pd, func() *verbs.PD { return pd.raw }) }
 
-func (pd *PD) addDatagramQP(qp *QP) {
+func (pd *PD) addUser(qp *QP) {
 	pd.mu.Lock()
 	defer pd.mu.Unlock()
-	pd.datagramQPs[qp] = struct{}{}
+	pd.qps[qp] = struct{}{}
 }
 
-func (pd *PD) forgetDatagramQP(qp *QP) {
+func (pd *PD) forgetUser(qp *QP) {
 	pd.mu.Lock()
 	defer pd.mu.Unlock()
-	delete(pd.datagramQPs, qp)
+	delete(pd.qps, qp)
+}
+
+func (pd *PD) users() []*QP {
+	pd.mu.Lock()
+	defer pd.mu.Unlock()
+	return slices.Collect(maps.Keys(pd.qps))
 }
 
 // waitForDatagramPosts returns once no post that began earlier can be reading an address handle.
 func (pd *PD) waitForDatagramPosts() {
-	pd.mu.Lock()
-	qps := slices.Collect(maps.Keys(pd.datagramQPs))
-	pd.mu.Unlock()
-	for _, qp := range qps {
-		qp.send.waitForPost()
+	for _, qp := range pd.users() {
+		if qp.takesDatagrams() {
+			qp.send.AwaitPost()
+		}
 	}
+}
+
+var errRegionClosed = errors.New("a region was closed while a request had one of its buffers")
+
+// stopUsersOf comes before a deregistration that would not keep the device from a request's buffer.
+func (pd *PD) stopUsersOf(mr *MR) {
+	if h := &pd.node.device.quirks; mr.private || !h.OutlivesReset && !h.CopiesSmallReceives {
+		return
+	}
+	for _, qp := range pd.users() {
+		if qp.usesKey(mr.lkey) {
+			qp.stopNow(errRegionClosed)
+		}
+	}
+}
+
+// registerEmpty gives the PD a valid entry of no bytes, on a device that needs one. The PD is held.
+func (pd *PD) registerEmpty() error {
+	if !pd.node.device.quirks.NeedsRecvSGE || pd.empty.Load() != nil {
+		return nil
+	}
+	mr, err := pd.register(make([]byte, cacheLine), LocalWrite, true, nil)
+	if err == nil {
+		pd.empty.Store(&verbs.SGE{Addr: mr.addr, LKey: mr.lkey})
+	}
+	return err
 }

@@ -1,11 +1,13 @@
 package ibverbs
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
 
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // cacheLine keeps one buffer's traffic out of its neighbours' lines.
@@ -17,14 +19,11 @@ type slab struct {
 	size, stride int
 }
 
-// allocSlab takes the arguments of alloc. The PD and the parents are held.
-func (pd *PD) allocSlab(count, size int, access Access, sink bool, parents ...object) (s slab, err error) {
-	if count <= 0 || size <= 0 || size > math.MaxInt/count-cacheLine {
-		return s, invalid("there cannot be %d buffers of %d bytes", count, size)
+func newSlab(count, size int) (slab, error) {
+	if count <= 0 || size <= 0 || size > math.MaxInt/2/count-cacheLine {
+		return slab{}, invalid("there cannot be %d buffers of %d bytes", count, size)
 	}
-	s.size, s.stride = size, (size+cacheLine-1)/cacheLine*cacheLine
-	s.mr, err = pd.alloc(count*s.stride, access, sink, parents...)
-	return s, err
+	return slab{size: size, stride: (size + cacheLine - 1) / cacheLine * cacheLine}, nil
 }
 
 func (s slab) buffer(i int) Buffer { return Buffer{mr: s.mr, offset: i * s.stride, length: s.size} }
@@ -34,10 +33,14 @@ type Pool struct {
 	node node
 	slab slab
 
+	// mu is taken last.
 	mu   sync.Mutex
 	free []int // the latest returned is last, and likeliest to be in the cache
-	// loans has each buffer's Buffer.slot while it is lent, and its negative afterwards.
-	loans    []int
+	// loans has each buffer's Buffer.loan while it is lent, and otherwise 0.
+	loans []uint64
+	lent  uint32 // counts the loans
+	// inFlight counts the buffers that were put back while a request had them.
+	inFlight int
 	closed   bool
 	returned broadcast
 	waiting  int // calls of Get
@@ -46,13 +49,17 @@ type Pool struct {
 // CreatePool allocates count buffers of size bytes, as [PD.Alloc] does.
 func (pd *PD) CreatePool(count, size int, access Access) (*Pool, error) {
 	p, err := use(pd, func() (*Pool, error) {
-		slab, err := pd.allocSlab(count, size, access, true)
-		if err != nil {
+		slab, err := newSlab(count, size)
+		if err = cmp.Or(err, inRange("the count", count, 0)); err != nil {
 			return nil, err
 		}
-		p := &Pool{slab: slab, free: make([]int, count), loans: make([]int, count)}
+		if slab.mr, err = pd.alloc(count*slab.stride, access, true); err != nil {
+			return nil, err
+		}
+		slab.mr.loans = make([]queue.Loan, count)
+		p := &Pool{slab: slab, free: make([]int, count), loans: make([]uint64, count)}
 		for i := range p.free {
-			p.free[i], p.loans[i] = count-1-i, -(i + 1)
+			p.free[i] = count - 1 - i
 		}
 		p.node.link(lifetime.Spec{Rank: rankHelper, Release: p.release}, slab.mr)
 		register(pd.node.device, pd.node.device.pools, slab.mr, p)
@@ -80,15 +87,27 @@ func (p *Pool) Get(ctx context.Context) (Buffer, error) {
 	return p.lend(), nil
 }
 
-// waitForPut lets go of the lock meanwhile.
-func (p *Pool) waitForPut(ctx context.Context) (err error) {
-	returned := p.returned.channel()
+// waitForPut lets go of the lock meanwhile. It polls for the buffers that are
+// in flight, since whoever put them back may never do so.
+func (p *Pool) waitForPut(ctx context.Context) error {
+	if ctx == nil {
+		return errNoContext
+	}
+	returned, inFlight := p.returned.channel(), p.inFlight > 0
 	p.waiting++
 	p.mu.Unlock()
 	defer func() {
 		p.mu.Lock()
 		p.waiting--
 	}()
+	if inFlight {
+		polling, stop := context.WithCancel(ctx)
+		defer stop()
+		for cq := range p.cqs() {
+			// The CQ's failure ends its requests too.
+			go func() { _ = cq.await(polling, new(queue.Signal), func() (bool, error) { return false, nil }) }()
+		}
+	}
 	select {
 	case <-returned:
 		return nil
@@ -97,10 +116,31 @@ func (p *Pool) waitForPut(ctx context.Context) (err error) {
 	}
 }
 
+// cqs returns those in which a request that has one of the buffers may complete.
+func (p *Pool) cqs() map[*CQ]struct{} {
+	cqs := map[*CQ]struct{}{}
+	for _, qp := range p.slab.mr.pd.users() {
+		if qp.send.Lends() {
+			cqs[qp.SendCQ()] = struct{}{}
+		}
+		if qp.receives().Lends() {
+			cqs[qp.RecvCQ()] = struct{}{}
+		}
+	}
+	return cqs
+}
+
 // TryGet takes a buffer, or reports false if there is none.
 func (p *Pool) TryGet() (Buffer, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if len(p.free) == 0 && p.inFlight > 0 {
+		p.mu.Unlock()
+		for cq := range p.cqs() {
+			cq.bufferAll()
+		}
+		p.mu.Lock()
+	}
 	if len(p.free) == 0 || p.closed {
 		return Buffer{}, false
 	}
@@ -110,32 +150,50 @@ func (p *Pool) TryGet() (Buffer, bool) {
 func (p *Pool) lend() Buffer {
 	last := len(p.free) - 1
 	i := p.free[last]
-	// Each loan has its own number, which tells the buffer too.
-	p.free, p.loans[i] = p.free[:last], len(p.loans)-p.loans[i]
+	p.lent = max(p.lent+1, 1)
+	p.free, p.loans[i] = p.free[:last], uint64(p.lent)<<32|uint64(i)
 	b := p.slab.buffer(i)
-	b.slot = p.loans[i]
+	b.loan = p.loans[i]
 	return b
 }
 
-// Put returns a buffer, given as any slice of it, once its requests have completed.
+// Put returns a buffer, given as any slice of it. If a request still has it,
+// it is lent again only once that has ended.
 func (p *Pool) Put(b Buffer) error {
 	if err := made(p); err != nil {
 		return err
 	}
+	inFlight, err := p.takeBack(b)
+	if inFlight {
+		b.use().Loan.WhenIdle(func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.free, p.inFlight = append(p.free, int(uint32(b.loan))), p.inFlight-1
+			p.returned.notify()
+		})
+	}
+	return err
+}
+
+func (p *Pool) takeBack(b Buffer) (inFlight bool, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch i := (b.slot - 1) % len(p.loans); {
+	i := int(uint32(b.loan))
+	switch {
 	case p.closed:
-		return ErrClosed
-	case b.mr != p.slab.mr || b.slot <= 0:
-		return invalid("the buffer is not from this pool")
-	case p.loans[i] != b.slot:
-		return invalid("the buffer was already put back")
-	default:
-		p.free, p.loans[i] = append(p.free, i), -b.slot
-		p.returned.notify()
-		return nil
+		return false, ErrClosed
+	case b.mr != p.slab.mr || b.loan == 0:
+		return false, invalid("the buffer is not from this pool")
+	case p.loans[i] != b.loan:
+		return false, invalid("the buffer was already put back")
 	}
+	if p.loans[i], inFlight = 0, b.use().Loan.InUse(); inFlight {
+		p.inFlight++
+	} else {
+		p.free = append(p.free, i)
+	}
+	p.returned.notify() // a Get that waits may have to poll
+	return inFlight, nil
 }
 
 // MR returns the region that holds the buffers. Closing it closes the pool.

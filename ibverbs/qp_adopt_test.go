@@ -50,7 +50,8 @@ func TestAnAdoptedQPWorksAndIsLeftToItsMaker(t *testing.T) {
 			require.NoError(t, err)
 		}
 		require.NoError(t, window.Sync(t.Context()))
-		assert.Equal(t, QueueStats{Posted: 22, Completed: 22, Partial: true}, qp.Stats().Send)
+		posted := uint64(22 - signalsAll) // Sync posts one more, unless the last was signalled
+		assert.Equal(t, QueueStats{Posted: posted, Completed: posted, Partial: true}, qp.Stats().Send)
 
 		_, err = qp.PostRecv(Recv{ID: 3})
 		require.NoError(t, err)
@@ -63,7 +64,7 @@ func TestAnAdoptedQPWorksAndIsLeftToItsMaker(t *testing.T) {
 
 func TestAnAdoptedDatagramQPKeepsItsKey(t *testing.T) {
 	pd, hw := unadoptedQP(t, verbs.QPInitAttrEx{QPType: verbs.IBV_QPT_UD})
-	start := QPConfig{Type: verbs.IBV_QPT_UD, QKey: 77}.start(1, new(verbs.DeviceAttr))
+	start := transition{verbs.QPAttr{QPState: verbs.IBV_QPS_INIT, PortNum: 1, QKey: 77}, verbs.IBV_QP_STATE | portAttributes | verbs.IBV_QP_QKEY}
 	require.NoError(t, pd.node.device.driver.ModifyQP(hw, &start.attr, start.mask))
 	qp, err := pd.AdoptQP(hw.Raw, QPConfig{QKey: 1})
 	require.NoError(t, err)

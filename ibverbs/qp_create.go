@@ -6,18 +6,17 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"time"
+	"syscall"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/address"
-	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
+	"github.com/genverbs/verbs/ibverbs/internal/pollex"
+	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
+	"github.com/genverbs/verbs/ibverbs/internal/queuelock"
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
-
-// QPTypeSRD is the type of EFA's scalable reliable datagrams. Such a QP is
-// addressed as a UD one is, and its requests complete in any order. See docs/efa.md.
-const QPTypeSRD = driver.SRD
 
 // QPConfig describes a QP.
 type QPConfig struct {
@@ -31,7 +30,7 @@ type QPConfig struct {
 	SendDepth, RecvDepth int
 	// SendSGEs and RecvSGEs are how many buffers a request can have, 1 by default.
 	SendSGEs, RecvSGEs int
-	// MaxInline is how many bytes [Send.Inline] can have.
+	// MaxInline is how many bytes [Send.Inline] can have, 32 by default if the device has [FeatureInline].
 	MaxInline int
 	// Port is by default the first active one with an address that fits Source.
 	Port uint8
@@ -52,90 +51,67 @@ type QPConfig struct {
 
 const (
 	defaultDepth = 64
-	max24        = 1<<24 - 1
+	// defaultInline is within every known adapter's limit, and makes no mlx5 entry longer.
+	defaultInline = 32
+	max24         = 1<<24 - 1
 )
 
 // CreateQP creates a queue pair that takes receives at once. A UD or SRD QP can
-// send too; the others can after [QP.Connect].
+// send too; the others can after [QP.Connect]. It calls ibv_create_qp and ibv_modify_qp.
 func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	qp, err := use(pd, func() (*QP, error) {
 		config.Type, config.RecvCQ = cmp.Or(config.Type, verbs.IBV_QPT_RC), cmp.Or(config.RecvCQ, config.SendCQ)
-		if err := config.check(pd.node.device); err != nil {
-			return nil, err
-		}
-		return useAll(config.queues(), func() (*QP, error) { return pd.createQP(config) })
+		return pd.makeQP(config, func(qp *QP) error { return qp.create(config) })
 	})
 	return qp, during("create QP", err)
 }
 
-func (pd *PD) createQP(config QPConfig) (*QP, error) {
+// makeQP calls complete for a QP that has an address, and nothing on the device, while all that it depends on is held.
+func (pd *PD) makeQP(config QPConfig, complete func(*QP) error) (*QP, error) {
 	d := pd.node.device
-	capacity, err := config.capacity(&d.attr.OrigAttr)
-	if err != nil {
+	if err := config.check(d); err != nil {
 		return nil, err
 	}
-	qp, err := pd.newQP(config, capacity)
-	if err != nil {
-		return nil, err
-	}
-	if err := qp.createOnDevice(config.Flush); err != nil {
-		return nil, err
-	}
-	qp.prepare(config)
-	qp.enrol()
-	if err := qp.open(config.RNRRetries); err != nil {
-		return nil, errors.Join(err, qp.Close())
-	}
-	return qp, nil
-}
-
-// newQP returns a QP that has an address, and nothing on the device.
-func (pd *PD) newQP(config QPConfig, capacity verbs.QPCap) (*QP, error) {
-	d := pd.node.device
-	origin, err := d.addresses.Choose(address.Want{
-		Port: config.Port, Source: address.Source(config.Source), GIDIndex: config.GIDIndex, PKeyIndex: config.PKeyIndex, Default: d.source,
+	return useAll(config.queues(), func() (*QP, error) {
+		return config.SRQ.admit(config.RecvCQ, func() (_ *QP, err error) {
+			t := transports[config.Type]
+			qp := &QP{pd: pd, recvCQ: config.RecvCQ, srq: config.SRQ, transport: t, rnrRetries: config.RNRRetries, hw: deviceQP{device: d, transport: t}}
+			qp.send = sendQueue{state: &qp.state, pd: pd, cq: config.SendCQ, transport: t, turn: queuelock.NewTurn(), signalsAll: d.quirks.SignalsEverySend}
+			qp.recv = recvQueue{state: &qp.state, pd: pd}
+			qp.origin, err = d.addresses.Choose(address.Want{
+				Port: config.Port, Source: address.Source(config.Source), GIDIndex: config.GIDIndex, PKeyIndex: config.PKeyIndex, Default: d.source,
+			})
+			if err = cmp.Or(err, pd.registerEmpty()); err != nil {
+				return nil, err
+			}
+			if err = complete(qp); err == nil {
+				return qp, nil
+			}
+			if made(qp) == nil {
+				err = errors.Join(err, qp.Close())
+			}
+			return nil, err
+		})
 	})
-	if err != nil {
-		return nil, err
-	}
-	return &QP{
-		pd: pd, sendCQ: config.SendCQ, recvCQ: config.RecvCQ, srq: config.SRQ,
-		kind: config.Type, capacity: capacity, origin: origin, groups: map[group]struct{}{},
-	}, pd.registerEmpty()
-}
-
-// prepare sets up what follows from the device's QP.
-func (qp *QP) prepare(config QPConfig) {
-	limits, port := &qp.pd.node.device.attr.OrigAttr, Port{Number: qp.origin.Port, Attr: qp.origin.Attr}
-	qp.endpoint = Endpoint{
-		GID: qp.origin.GID.Addr, LID: port.Attr.LID, QPN: qp.hw.Raw.QPNum, PSN: rand.Uint32() & max24, QKey: config.QKey,
-		MTU: port.Attr.ActiveMTU, MaxReads: uint8(min(limits.MaxQPRdAtom, math.MaxUint8)),
-	}
-	config.PKeyIndex = qp.origin.PKeyIndex
-	qp.start = config.start(port.Number, limits)
-	qp.state.changed = qp.logPhase
-	qp.openQueues(port)
-	qp.send.flushes = config.Flush
-}
-
-var featureOfType = map[verbs.QPType]Feature{
-	verbs.IBV_QPT_RC: FeatureRC, verbs.IBV_QPT_UC: FeatureUC, verbs.IBV_QPT_UD: FeatureUD, QPTypeSRD: FeatureSRD,
 }
 
 // check leaves to the device what it refuses by itself.
 func (c QPConfig) check(d *Device) error {
-	if _, known := featureOfType[c.Type]; !known {
+	if transports[c.Type] == nil {
 		return invalid("Type is %v, and package ibverbs has RC, UC, UD and SRD", c.Type)
 	}
-	if err := cmp.Or(d.owns("SendCQ", c.SendCQ), d.owns("RecvCQ", c.RecvCQ), c.checkRNRRetries(d)); err != nil {
+	if err := cmp.Or(d.owns("SendCQ", c.SendCQ), d.owns("RecvCQ", c.RecvCQ)); err != nil {
 		return err
 	}
-	if c.SRQ != nil {
-		if err := cmp.Or(d.owns("SRQ", c.SRQ), c.SRQ.checkCQ(c.RecvCQ)); err != nil {
-			return err
-		}
-	}
 	switch {
+	case c.SRQ != nil && d.owns("SRQ", c.SRQ) != nil:
+		return d.owns("SRQ", c.SRQ)
+	case c.RNRRetries != 0 && c.Type != QPTypeSRD:
+		return invalid("RNRRetries is for SRD, and an RC QP takes it in ConnectConfig")
+	case c.RNRRetries > mostRetries:
+		return invalid("RNRRetries is %d, and the most is %d", c.RNRRetries, mostRetries)
+	case c.RNRRetries != 0 && d.Supports(FeatureRNRRetry) != nil:
+		return d.Supports(FeatureRNRRetry)
 	case c.Flush && c.Type != verbs.IBV_QPT_RC:
 		return invalid("Flush needs an RC QP")
 	case c.Flush && d.quirks.Release != 0 && d.quirks.Release < quirks.FlushRelease,
@@ -145,15 +121,6 @@ func (c QPConfig) check(d *Device) error {
 		return d.Supports(FeatureSRD)
 	case c.MaxInline > 0:
 		return d.Supports(FeatureInline)
-	}
-	return nil
-}
-
-func (s *SRQ) checkCQ(cq *CQ) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ringCQ != nil && s.ringCQ != cq {
-		return invalid("RecvCQ is not the CQ of the SRQ's RecvRing")
 	}
 	return nil
 }
@@ -180,128 +147,165 @@ func (c QPConfig) capacity(limits *verbs.DeviceAttr) (verbs.QPCap, error) {
 	)
 }
 
-// start allows the peer all that the device can do, and leaves refusing to the regions.
-func (c QPConfig) start(port uint8, limits *verbs.DeviceAttr) transition {
-	t := transition{
-		attr: verbs.QPAttr{QPState: verbs.IBV_QPS_INIT, PortNum: port, PKeyIndex: c.PKeyIndex, QKey: c.QKey},
-		mask: verbs.IBV_QP_STATE | required(c.Type, verbs.IBV_QPS_RESET, verbs.IBV_QPS_INIT),
+// create makes the device's QP, where its CQs have room for it.
+func (qp *QP) create(config QPConfig) error {
+	capacity, err := config.capacity(&qp.hw.device.attr.OrigAttr)
+	if err != nil {
+		return err
 	}
-	access := RemoteWrite
-	if c.Type == verbs.IBV_QPT_RC {
-		if access |= RemoteRead; limits.AtomicCap != verbs.IBV_ATOMIC_NONE {
-			access |= RemoteAtomic
-		}
+	sendRoom, recvRoom, err := qp.reserve(capacity)
+	if err != nil {
+		return err
 	}
-	if c.Flush {
-		access |= RemoteFlushGlobal | RemoteFlushPersistent
-	}
-	t.attr.QPAccessFlags = verbs.AccessFlags(access)
-	return t
-}
-
-func (qp *QP) createOnDevice(flush bool) (err error) {
-	d, needs := qp.pd.node.device, []Feature{featureOfType[qp.kind]}
-	attr := verbs.QPInitAttrEx{
-		SendCQ: qp.sendCQ.hw.Raw, RecvCQ: qp.recvCQ.hw.Raw, Cap: qp.capacity, QPType: qp.kind, PD: qp.pd.raw, CompMask: verbs.IBV_QP_INIT_ATTR_PD,
+	attr := &qp.hw.attr
+	*attr = verbs.QPInitAttrEx{
+		SendCQ: sendRoom.Device().Raw, RecvCQ: recvRoom.Device().Raw, Cap: capacity, QPType: config.Type, PD: qp.pd.raw, CompMask: verbs.IBV_QP_INIT_ATTR_PD,
 	}
 	if qp.srq != nil {
 		attr.SRQ = qp.srq.hw.Raw
 	}
-	if flush {
+	if config.Flush {
 		attr.CompMask, attr.SendOpsFlags = attr.CompMask|verbs.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS, verbs.IBV_QP_EX_WITH_FLUSH
-		needs = append(needs, FeatureFlush)
 	}
-	qp.hw, err = d.driver.CreateQP(&attr)
-	if err = d.explain(err, needs...); err != nil {
-		if qp.capacity.MaxInlineData > 0 && !errors.Is(err, errors.ErrUnsupported) { // no device reports its limit
-			return fmt.Errorf("%w (MaxInline of %d may be too much for the device)", err, qp.capacity.MaxInlineData)
+	if config.MaxInline == 0 && qp.hw.device.Supports(FeatureInline) == nil {
+		attr.Cap.MaxInlineData = defaultInline
+	}
+	// No device reports its limit on inline data.
+	if qp.capacity, err = qp.hw.create(); errors.Is(err, syscall.EINVAL) && attr.Cap != capacity {
+		attr.Cap = capacity
+		qp.capacity, err = qp.hw.create()
+	}
+	if err == nil {
+		if err := qp.enrol(config, sendRoom, recvRoom); err != nil {
+			return err
 		}
-		return err
+		return qp.controlled(qp.open)
 	}
-	qp.capacity = attr.Cap
-	return nil
+	sendRoom.Cancel()
+	recvRoom.Cancel()
+	if config.MaxInline > 0 && !errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("%w (MaxInline of %d may be too much for the device)", err, config.MaxInline)
+	}
+	return err
 }
 
-func (qp *QP) takesDatagrams() bool { return qp.kind == verbs.IBV_QPT_UD || qp.kind == QPTypeSRD }
-
-func (qp *QP) openQueues(port Port) {
-	d, send, recv := qp.pd.node.device, &qp.send, &qp.recv
-	send.initForQP(qp, qp.sendCQ, quirks.Send, qp.capacity.MaxSendWR, qp.capacity.MaxSendSGE)
-	send.signalsAll = send.signalsAll || d.quirks.SignalsEverySend
-	send.raw, send.sends, send.plain = qp.hw.Raw, qp.hw.Sends, !send.signalsAll && !d.quirks.ReadsUnsignaledLate && !d.quirks.OvertakesReads
-	send.overtakesReads = d.quirks.OvertakesReads
-	send.ops, send.longest = opsOf[qp.kind], uint64(cmp.Or(port.Attr.MaxMsgSz, longestBuffer))
-	// These transports fail the connection for an operation that they lack.
-	if d.transport == verbs.IBV_TRANSPORT_IWARP || qp.kind == QPTypeSRD {
-		for op := range Op(len(opcodes)) {
-			if d.lacking(op) != nil {
-				send.ops &^= 1 << op
-			}
-		}
-	}
-	if qp.kind == verbs.IBV_QPT_UD {
-		send.longest = 128 << port.Attr.ActiveMTU
-	} else if qp.kind != QPTypeSRD {
-		send.longestPlain = min(send.longest, longestBuffer)
-	}
-	depth := qp.capacity.MaxRecvWR
+func (qp *QP) reserve(capacity verbs.QPCap) (send, recv *queue.Reservation, err error) {
 	if qp.srq != nil {
-		depth = 0
+		qp.queues.Shared = &qp.srq.shared
 	}
-	recv.initForQP(qp, qp.recvCQ, quirks.Recv, depth, qp.capacity.MaxRecvSGE)
-	recv.raw, recv.recvs = qp.hw.Raw, qp.hw.Recvs
-	if qp.srq != nil {
-		recv.refuseLocked(invalid("the QP takes its receives from an SRQ"))
+	if send, err = qp.send.cq.reserve(capacity.MaxSendWR, nil); err != nil {
+		return nil, nil, err
 	}
-	if qp.hw.Poster != nil {
-		send.sends, recv.recvs = postedByDriver{qp}, postedByDriver{qp}
+	if recv, err = qp.recvCQ.reserve(capacity.MaxRecvWR, qp.queues.Shared); err != nil {
+		send.Cancel()
 	}
-	if qp.kind == QPTypeSRD {
-		send.unordered, recv.unordered, send.hider = true, true, send.newHider()
-	}
-	if send.checksForSilence {
-		qp.checkTimer = time.AfterFunc(math.MaxInt64, qp.checkForSilence) // it must not fire before the QP is enrolled
-		qp.checkTimer.Stop()
-	}
+	return send, recv, err
 }
 
-// enrol makes a new QP known to all that it is linked to, which is held.
-func (qp *QP) enrol() {
-	d := qp.pd.node.device
-	parents := append([]object{qp.pd}, QPConfig{SendCQ: qp.sendCQ, RecvCQ: qp.recvCQ, SRQ: qp.srq}.queues()...)
-	qp.node.link(lifetime.Spec{Rank: rankQP, Destroy: qp.destroy, Release: qp.release}, parents...)
-	exposed := qp.adopted
+// enrol sets up what follows from the device's QP, and makes the QP known to all that it is linked to.
+func (qp *QP) enrol(config QPConfig, sendRoom, recvRoom *queue.Reservation) (err error) {
+	d, t := qp.hw.device, qp.transport
+	qp.endpoint.Store(&Endpoint{
+		GID: qp.origin.GID.Addr, LID: qp.origin.Attr.LID, QKey: config.QKey,
+		PSN: rand.Uint32() & max24, MTU: qp.origin.Attr.ActiveMTU, MaxReads: uint8(min(d.attr.OrigAttr.MaxQPRdAtom, math.MaxUint8)),
+	})
+	qp.start = qp.startFrom(config)
+	qp.state.Init(qp.act, func(s qpstate.State) { d.logState(qp.QPN(), s) })
 	if qp.srq != nil {
-		exposed = qp.srq.join(qp) || exposed
+		qp.capacity.MaxRecvWR = 0
 	}
-	qp.locked(func() {
-		for _, cq := range qp.cqs() {
-			cq.qps[qp.QPN()], exposed = qp, exposed || cq.exposed
-			cq.account(qp, 1)
-		}
-		if qp.takesDatagrams() {
-			qp.recvCQ.expectDatagrams()
+	send := queue.Rules{
+		Depth: int(qp.capacity.MaxSendWR), SGEs: int(qp.capacity.MaxSendSGE), Unordered: t.unordered,
+		ReportsPosts: d.quirks.NoQPErrorEvent && d.quirks.FlushNeedsModifyQP,
+		SignalsAll:   qp.send.signalsAll, RefusesUnsignaled: d.quirks.SignalsEverySend, OvertakesReads: d.quirks.OvertakesReads,
+		DropsUnsignaledFlushes: d.quirks.DropsUnsignaledFlushes, QueuesWithoutBadWR: d.quirks.QueuesWithoutBadWR,
+	}
+	recv := queue.Rules{Depth: int(qp.capacity.MaxRecvWR), SGEs: int(qp.capacity.MaxRecvSGE), Unordered: t.unordered, ReportsPosts: send.ReportsPosts}
+	qp.queues.Send, qp.queues.Recv = &qp.send.Send, &qp.recv.Recv
+	qp.queues.Init(queueOwner{qp}, send, recv, sendRoom, recvRoom)
+	qp.send.describe(&qp.origin.Attr, qp.hw.QP, qp.capacity.MaxInlineData)
+	qp.send.cq.chooseStack(&qp.send.Stack, quirks.Send)
+	if qp.srq == nil {
+		qp.recvCQ.chooseStack(&qp.recv.Stack, quirks.Recv)
+	} else {
+		qp.recv.Refuse(invalid("the QP takes its receives from an SRQ"))
+	}
+	qp.node.link(lifetime.Spec{Rank: rankQP, Destroy: qp.destroy, Release: func() { qp.refuse(ErrClosed) }}, append([]object{qp.pd}, config.queues()...)...)
+	var exposed bool
+	qp.queues.Locked(func() {
+		qp.fit()
+		if exposed, err = qp.join(); t.takesDatagrams() {
+			qp.recvCQ.core.ExpectDatagrams()
 		}
 	})
-	register(d, d.qps, qp.hw.Raw, qp)
-	if qp.takesDatagrams() {
-		qp.pd.addDatagramQP(qp)
+	qp.pd.addUser(qp)
+	qp.receives().pd.addUser(qp)
+	if exposed || qp.hw.adopted {
+		d.expose(qp.queues.Expose)
 	}
-	if exposed {
-		d.raw.Lock()
-		defer d.raw.Unlock()
-		qp.expose()
+	return err
+}
+
+// chooseStack puts a work queue of the CQ on the direct path, if it can be. A
+// direct call must not spin on the lock that the poller of an extended CQ holds
+// for a whole batch, least of all where the collector can park it.
+func (cq *CQ) chooseStack(stack *queue.Stack, verb quirks.Verbs) {
+	d := cq.node.device
+	mayMeetPoller := cq.hw.Ex != nil && (!pollex.InOneCall || d.quirks.PostLocksCQ && cq.hw.Unlocked == nil)
+	if cq.hw.Completions == nil && !mayMeetPoller {
+		d.chooseStack(stack, verb)
 	}
 }
 
-// open takes a new QP as far as it can go without a peer.
-func (qp *QP) open(rnrRetries int) error {
-	steps := []transition{qp.start}
-	if qp.takesDatagrams() {
-		steps = append(steps, qp.datagramSteps(rnrRetries)...)
+// fit limits the queues to the room that their CQs have. The queues are locked.
+func (qp *QP) fit() {
+	qp.queues.Fit()
+	qp.capacity.MaxSendWR, qp.capacity.MaxRecvWR = uint32(qp.send.Limit()), uint32(qp.recv.Limit())
+}
+
+// join has the queues use the device's QP from its start, with a new PSN, so
+// that no packet of an earlier connection passes for one of the next. The queues are locked.
+func (qp *QP) join() (exposed bool, err error) {
+	d, endpoint := qp.hw.device, qp.Endpoint()
+	endpoint.QPN, endpoint.PSN = qp.hw.Raw.QPNum, (endpoint.PSN+max24/4+rand.Uint32N(max24/2))&max24
+	qp.endpoint.Store(&endpoint)
+	qp.send.attach(qp.hw.QP)
+	qp.recv.attach(qp.hw.QP)
+	register(d, d.qps, qp.hw.Raw, qp)
+	return qp.queues.Join(endpoint.QPN)
+}
+
+// startFrom allows the peer all that the device can do, and leaves refusing to the regions.
+func (qp *QP) startFrom(config QPConfig) transition {
+	access := qp.transport.access
+	if qp.hw.device.attr.OrigAttr.AtomicCap == verbs.IBV_ATOMIC_NONE {
+		access &^= RemoteAtomic
 	}
-	qp.control.Lock()
-	defer qp.control.Unlock()
+	if config.Flush {
+		access |= RemoteFlushGlobal | RemoteFlushPersistent
+	}
+	return transition{
+		verbs.QPAttr{
+			QPState: verbs.IBV_QPS_INIT, PortNum: qp.origin.Port, PKeyIndex: qp.origin.PKeyIndex, QKey: config.QKey, QPAccessFlags: verbs.AccessFlags(access),
+		},
+		verbs.IBV_QP_STATE | qp.transport.required(verbs.IBV_QPS_RESET, verbs.IBV_QPS_INIT),
+	}
+}
+
+// open takes a QP that was reset as far as it can go without a peer. The control lock is held.
+func (qp *QP) open() error {
 	// The device may have failed before it knew of the QP.
-	return cmp.Or(qp.modify(steps...), qp.node.device.Err())
+	return cmp.Or(qp.modify(append([]transition{qp.start}, qp.datagramSteps()...)...), qp.node.device.Err())
+}
+
+// datagramSteps returns the transitions from INIT to RTS, if the QP needs no peer for those.
+func (qp *QP) datagramSteps() []transition {
+	if !qp.takesDatagrams() {
+		return nil
+	}
+	steps := qp.transport.stepsToReady(verbs.QPAttr{SQPSN: qp.Endpoint().PSN, RNRRetry: rnrRetryCode(qp.rnrRetries)})
+	if qp.transport.kind == QPTypeSRD && qp.node.device.Supports(FeatureRNRRetry) == nil {
+		steps[len(steps)-1].mask |= verbs.IBV_QP_RNR_RETRY
+	}
+	return steps
 }

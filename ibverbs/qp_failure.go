@@ -8,9 +8,22 @@ import (
 	"time"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
-var errUnexplained = errors.New("the device moved the QP to the error state, and gave no reason; check the peer's completions")
+// This file tells a QP's state machine what happens, and carries out what it decides.
+
+var (
+	errUnexplained  = errors.New("the device moved the QP to the error state, and gave no reason; check the peer's completions")
+	errNotConnected = invalid("the QP is not connected")
+	errInReset      = invalid("the QP is in the reset state: use QP.Reset, or connect it first")
+)
+
+// Done is closed when the QP is known to have failed, or is aborted or closed.
+// A failure is known once its completion has been polled or the device has
+// raised an event. After a reset, call Done again.
+func (qp *QP) Done() <-chan struct{} { return qp.state.Done() }
 
 // Err returns what failed the QP, to explain its flushed requests. It is nil
 // if nothing has, and after [QP.Abort]. If a failed QP's address has just left
@@ -19,18 +32,22 @@ func (qp *QP) Err() error {
 	if err := made(qp); err != nil {
 		return err
 	}
-	// A cause may be about to be withdrawn, by a check that finds the QP alive.
-	doubted := qp.kind != verbs.IBV_QPT_RC && qp.state.verdict().cause != nil
-	// A QP on an SRQ has no receive whose flush would tell.
-	if doubted || qp.suspected.Load() || qp.srq != nil && qp.node.device.quirks.NoQPErrorEvent {
+	return qp.cause(context.Background())
+}
+
+func (qp *QP) cause(ctx context.Context) error {
+	d, s := qp.node.device, qp.state.State()
+	// A QP may have survived its cause, and one on an SRQ has no receive whose flush would tell.
+	if s.Phase < qpstate.Failed && (s.Cause != nil || s.Suspected || qp.srq != nil && d.quirks.NoQPErrorEvent) {
 		qp.checkState()
+		s = qp.state.State()
 	}
-	if v := qp.state.verdict(); v.cause == nil && !v.aborted && qp.state.phase() >= phaseFailed {
-		qp.findCause()
+	if s.Provisional || s.Cause == nil && !s.Aborted && s.Phase >= qpstate.Failed {
+		qp.findCause(ctx)
 	}
 	cause := qp.knownCause()
 	if failed, ok := errors.AsType[*CompletionError](cause); ok {
-		if gone := qp.addressBehind(failed.Status); gone != nil {
+		if gone := qp.lostAddressCause(ctx, failed.Status); gone != nil {
 			return fmt.Errorf("%w: %w", gone, cause)
 		}
 	}
@@ -39,143 +56,147 @@ func (qp *QP) Err() error {
 
 // knownCause is Err without asking the device.
 func (qp *QP) knownCause() error {
-	v := qp.state.verdict()
-	if v.cause != nil || v.aborted || qp.state.phase() < phaseFailed {
-		return v.cause
+	s := qp.state.State()
+	if s.Cause != nil || s.Aborted || s.Phase < qpstate.Failed {
+		return s.Cause
 	}
-	return cmp.Or(v.presumed, errUnexplained)
+	return cmp.Or(s.Fallback, errUnexplained)
 }
 
-// pollForFailure buffers the QP's completions, unless the user may poll them raw.
-func (qp *QP) pollForFailure() {
-	if qp.exposed.Load() {
+// findCause looks for what may be on its way: a completion in either CQ, or a port's event.
+func (qp *QP) findCause(ctx context.Context) {
+	if qp.pollForFailure(); qp.state.State().Cause != nil {
 		return
 	}
-	for _, cq := range qp.cqs() {
-		cq.mu.Lock()
-		cq.bufferAll()
-		cq.mu.Unlock()
-	}
-}
-
-// findCause looks for what may be on its way: a completion in the other CQ, or a port's event.
-func (qp *QP) findCause() {
-	qp.pollForFailure()
 	d := qp.node.device
 	_ = do(d, func() error {
 		var port verbs.PortAttr
 		if d.driver.QueryPort(qp.origin.Port, &port) == nil && port.State == verbs.IBV_PORT_DOWN {
-			qp.state.blame(ErrPortDown, false)
+			qp.state.Send(qpstate.Explain, ErrPortDown)
 		}
 		return nil
 	})
-	qp.state.blame(qp.binding.Settle(context.Background()), false)
+	qp.state.Send(qpstate.Explain, qp.binding.Settle(ctx))
 	if err := d.Err(); errors.Is(err, ErrDeviceFailed) {
-		qp.state.blame(err, false)
+		qp.state.Send(qpstate.Explain, err)
 	}
 }
 
-// Done is closed when the QP is known to have failed, or is aborted or closed.
-// A failure is known once its completion has been polled or the device has
-// raised an event. After a reset, call Done again.
-func (qp *QP) Done() <-chan struct{} { return qp.state.doneChannel() }
-
-// fail is the one way by which a QP fails, whoever noticed. cause may be nil.
-// The caller may hold any lock, so the rest happens on another goroutine.
-func (qp *QP) fail(cause error) {
-	qp.state.blame(cause, false)
-	if qp.state.advance(phaseFailed) {
-		go qp.whileFailed(func() { _ = qp.enterError() }) // a device that refuses has failed, and says so itself
+// pollForFailure buffers the QP's completions, unless the user may poll them raw.
+func (qp *QP) pollForFailure() {
+	if !qp.queues.Exposed() {
+		qp.queues.Poll()
 	}
 }
 
-// whileFailed runs f with the control lock, unless the QP was reset, stopped or closed first.
-func (qp *QP) whileFailed(f func()) {
-	qp.node.ifOpen(func() {
-		qp.control.Lock()
-		defer qp.control.Unlock()
-		if qp.state.phase() == phaseFailed {
-			f()
-		}
+// lostAddressCause returns the loss of the QP's address, if that is why a request failed.
+func (qp *QP) lostAddressCause(ctx context.Context, status verbs.WCStatus) error {
+	if status != verbs.IBV_WC_RETRY_EXC_ERR && status != verbs.IBV_WC_LOC_QP_OP_ERR {
+		return nil
+	}
+	return qp.binding.Settle(ctx)
+}
+
+// Drain moves the QP to the error state, waits until every outstanding request
+// has ended, and returns the QP's completions that nobody has taken. The device
+// then holds none of its buffers. An [Unsignaled] send comes back flushed
+// unless a later request has shown that it succeeded.
+//
+// Whoever else polls the CQs may get some of the completions meanwhile, and a
+// [Request], a [RecvRing] and a [SendWindow] get their own. After an error the
+// completions stay in the CQs. With [ErrOverrun] or [ErrDeviceFailed], Drain
+// returns the requests which that error ended, as flushed.
+func (qp *QP) Drain(ctx context.Context) (completions []Completion, err error) {
+	if err := made(qp); err != nil {
+		return nil, during("drain QP", err)
+	}
+	if err = qp.flush(ctx, nil); errors.Is(err, ErrDeviceFailed) || errors.Is(err, ErrOverrun) {
+		qp.stopNow(err)
+	} else if err != nil {
+		return nil, during("drain QP", err)
+	}
+	qp.queues.Locked(func() {
+		var wcs []verbs.WC
+		wcs, err = qp.queues.Take(err)
+		completions = asCompletions(wcs)
 	})
+	return completions, during("drain QP", err)
 }
 
-// enterError tells the device, the waiters and the next poller of a failure.
-// The control lock is held.
-func (qp *QP) enterError() error {
-	// What was posted as the QP failed is flushed by this move, if by any.
-	qp.send.waitForPost()
-	qp.recv.waitForPost()
-	err := qp.apply(toError)
-	qp.inError.Store(err == nil)
-	if qp.srq != nil && qp.node.device.quirks.LeaksSRQReceive {
-		qp.srq.suspectLoss()
+// flush fails the QP and waits until its ledgers are empty.
+func (qp *QP) flush(ctx context.Context, cause error) error {
+	if ctx == nil {
+		return errNoContext
 	}
-	for _, cq := range qp.cqs() {
-		cq.mu.Lock()
-		cq.failedQPs, cq.plain = append(cq.failedQPs, qp), false
-		qp.signalOwners(cq)
-		cq.mu.Unlock()
+	var drops int
+	qp.queues.Locked(func() { drops, _ = qp.queues.Drops() })
+	connected := qp.state.Phase() >= qpstate.Ready
+	if err := qp.abort(cause); err != nil || qp.state.Phase() == qpstate.Reset {
+		return err
 	}
-	qp.wakeWaiters()
+	if qp.queues.Exposed() {
+		if err := qp.flushUnrecorded(ctx, connected); err != nil {
+			return err
+		}
+	}
+	qp.state.Send(qpstate.Drain, nil)
+	await := func(cq *CQ, q *queue.Work, shared bool) error {
+		return cq.await(ctx, &q.Progress, func() (bool, error) {
+			if now, cause := qp.queues.Drops(); now != drops {
+				return false, cause
+			}
+			s := qp.state.State()
+			return q.Len() == 0 && (!shared || s.LastWQE || s.Phase >= qpstate.Stopped), nil
+		})
+	}
+	err := await(qp.recvCQ, &qp.recv.Work, qp.srq != nil)
+	if err == nil {
+		err = await(qp.send.cq, &qp.send.Work, false)
+	}
+	if err == nil && qp.node.device.quirks.WritesAfterError {
+		qp.whileFailed(func() {
+			if !qp.hw.lent {
+				qp.queues.Locked(qp.stop)
+			}
+		})
+	}
 	return err
 }
 
-// noteFailure takes a failed completion, with its CQ's lock held. recorded
-// means that the ledger had its request, so that it is not from before a reset.
-func (qp *QP) noteFailure(c Completion, recorded bool) {
-	flushed := c.status == verbs.IBV_WC_WR_FLUSH_ERR
-	if !flushed {
-		qp.state.blame(qp.causeOf(c), true)
+// flushUnrecorded is for an exposed QP, whose ledgers do not know all that was
+// posted. A queue completes in order, so one more recorded request on each
+// stands for the rest. Where the device refuses that, the QP is stopped.
+func (qp *QP) flushUnrecorded(ctx context.Context, connected bool) error {
+	var last Send
+	if qp.takesDatagrams() { // providers read the address even in the error state
+		if ah, err := qp.CreateAH(qp.Endpoint(), Route{}); err == nil {
+			defer func() { _ = ah.Close() }() // the PD closes it otherwise
+			last.To = ah
+		}
 	}
-	switch {
-	case qp.state.phase() >= phaseFailed:
-	case recorded && qp.kind == verbs.IBV_QPT_RC:
-		qp.fail(nil)
-	case !qp.suspected.Swap(true): // the other types survive some failures
-		go func() {
-			if !qp.checkState() && flushed && recorded {
-				qp.fail(nil)
+	sent, received := false, qp.srq != nil
+	for deadline := time.Now().Add(qpstate.OverdueTimer.Delay()); ; {
+		qp.whileFailed(func() {
+			qp.queues.Poll()
+			sent = sent || !connected && !qp.hw.lent || qp.send.postLast(last)
+			received = received || qp.recv.postLast()
+			if (!sent || !received) && time.Now().After(deadline) {
+				qp.queues.Locked(qp.stop)
 			}
-		}()
+		})
+		if sent && received || qp.state.Phase() != qpstate.Failed || qp.node.Closed() {
+			return nil
+		}
+		select {
+		case <-time.After(qpstate.GraceTimer.Delay()):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }
 
-// checkState asks the device whether the QP has failed, and reports whether it got an answer.
-func (qp *QP) checkState() (answered bool) {
-	qp.node.ifOpen(func() {
-		qp.control.Lock()
-		defer qp.control.Unlock()
-		suspected := qp.suspected.Swap(false)
-		if qp.state.phase() >= phaseFailed {
-			return
-		}
-		state, err := qp.deviceState()
-		switch answered = err == nil; {
-		case state == verbs.IBV_QPS_ERR:
-			qp.fail(nil)
-		case suspected && answered && state != verbs.IBV_QPS_SQE:
-			qp.state.acquit()
-		}
-	})
-	return answered
-}
-
-// silenceCheckDelay is how long a request may lie in a QP that failed unnoticed.
-const silenceCheckDelay = 250 * time.Millisecond
-
-// checkSoon follows a post on a device where a QP can fail with no event, and
-// then keep what is posted. Asking at every post would cost a system call.
-func (qp *QP) checkSoon() {
-	if !qp.checking.Load() && !qp.checking.Swap(true) {
-		qp.checkTimer.Reset(silenceCheckDelay)
-	}
-}
-
-func (qp *QP) checkForSilence() {
-	qp.checking.Store(false)
-	qp.checkState()
-}
+// fail is how a QP fails, whoever noticed. cause may be nil, and the caller may hold any lock.
+func (qp *QP) fail(cause error) { qp.state.Send(qpstate.Fail, cause) }
 
 // failedBy takes an event that says that the QP is in the error state.
 func (qp *QP) failedBy(event verbs.EventType) {
@@ -183,56 +204,259 @@ func (qp *QP) failedBy(event verbs.EventType) {
 		qp.control.Lock()
 		defer qp.control.Unlock()
 		// The event may be from before a reset.
-		if qp.state.phase() < phaseFailed && (qp.state.verdict().wasReset || qp.exposed.Load()) {
+		if s := qp.state.State(); s.Phase < qpstate.Failed && (s.WasReset || qp.queues.Exposed()) {
 			if state, err := qp.deviceState(); err == nil && state != verbs.IBV_QPS_ERR {
 				return
 			}
 		}
 		if event != verbs.IBV_EVENT_QP_LAST_WQE_REACHED {
-			qp.fail(fmt.Errorf("the device reported %v", event))
+			qp.state.Send(qpstate.AsyncError, fmt.Errorf("the device reported %v", event))
 			return
 		}
-		qp.fail(nil)
-		qp.recvCQ.mu.Lock()
-		defer qp.recvCQ.mu.Unlock()
-		qp.lastWQE.Store(true)
-		qp.recv.progress.Signal()
+		qp.state.Send(qpstate.LastWQE, nil)
+		qp.queues.Locked(qp.queues.Signal)
 	})
 }
 
 // losePort fails a connection whose port went down, in place of a device that may not.
 func (qp *QP) losePort(port uint8) {
-	if qp.kind != verbs.IBV_QPT_RC || qp.origin.Port != port {
+	if !qp.transport.failsWithRequest || qp.origin.Port != port {
 		return
 	}
-	qp.send.mu.Lock()
-	connected := qp.send.checkOpen() == nil
-	qp.send.mu.Unlock()
-	if connected && !qp.state.verdict().aborted {
+	qp.send.Lock()
+	defer qp.send.Unlock()
+	if qp.send.Refusal() == nil && qp.reach(qpstate.Ready) && !qp.state.State().Aborted {
 		qp.fail(ErrPortDown)
 	}
 }
 
-// The rest is called with a work queue's lock held.
-
-// takesPostsLocally reports whether new requests are to be flushed from the
-// ledger. The device gets those of an exposed QP if it will take them, since
-// the user may poll it raw, or have reset the QP.
-func (qp *QP) takesPostsLocally(claimed bool) bool {
-	p := qp.state.phase()
-	if p != phaseFailed || !qp.exposed.Load() {
-		return p >= phaseFailed
-	}
-	if state, err := qp.deviceState(); err == nil && state != verbs.IBV_QPS_ERR && qp.inError.Load() {
-		qp.restart(phaseOf(state))
-		return false
-	}
-	return claimed || qp.node.device.quirks.RefusesPostsAfterFailure
+// checkState asks the device whether the QP has failed.
+func (qp *QP) checkState() {
+	qp.send.Lock()
+	defer qp.send.Unlock()
+	qp.query()
 }
 
-// flushAgain completes what was posted since the QP failed.
-func (qp *QP) flushAgain() {
-	if d := qp.node.device; d.quirks.FlushNeedsModifyQP {
-		_ = d.driver.ModifyQP(qp.hw, new(toError.attr), toError.mask) // a device that refuses has failed, and says so itself
+// stopNow fails the QP and ends all its requests, without waiting for the device.
+func (qp *QP) stopNow(cause error) {
+	qp.node.ifOpen(func() {
+		qp.control.Lock()
+		defer qp.control.Unlock()
+		if p := qp.state.Phase(); p != qpstate.Reset && p < qpstate.Stopped {
+			qp.state.Apply(qpstate.Event{Kind: qpstate.Fail, Cause: cause})
+			_ = qp.enterError() // stop does not rely on it
+			qp.queues.Locked(func() {
+				h := &qp.node.device.quirks
+				if qp.queues.BufferAll(); qp.queues.Outstanding() || !qp.hw.lent && (qp.srq != nil || h.WritesAfterError || h.OutlivesReset) {
+					qp.reportToRings()
+					qp.stop()
+				}
+			})
+			qp.queues.Wake()
+		}
+	})
+}
+
+// act carries actions out in the background.
+func (qp *QP) act(actions qpstate.Actions) {
+	if actions&qpstate.Query != 0 {
+		qp.checkState()
+		return
 	}
+	qp.whileFailed(func() { _ = qp.carryOut(actions) }) // a device that refuses has failed, and says so itself
+}
+
+// whileFailed runs f with the control lock, unless the QP was reset, stopped or closed first.
+func (qp *QP) whileFailed(f func()) {
+	qp.node.ifOpen(func() {
+		qp.control.Lock()
+		defer qp.control.Unlock()
+		if qp.state.Phase() == qpstate.Failed {
+			f()
+		}
+	})
+}
+
+// These are called with the control lock held.
+
+func (qp *QP) carryOut(actions qpstate.Actions) error {
+	switch {
+	case actions&qpstate.EnterError != 0:
+		return qp.enterError()
+	case actions&(qpstate.FlushIfIdle|qpstate.Flush) != 0:
+		qp.queues.Locked(func() { qp.flushIfOverdue(actions&qpstate.Flush != 0) })
+		qp.queues.Wake()
+	}
+	return nil
+}
+
+// enterError tells the device and the waiters of a failure.
+func (qp *QP) enterError() error {
+	// What was posted as the QP failed is flushed by this move, if by any.
+	qp.send.AwaitPost()
+	qp.recv.AwaitPost()
+	err := qp.hw.apply(toError)
+	qp.queues.Locked(func() {
+		if err == nil && !qp.state.State().InError {
+			if qp.state.Send(qpstate.ToldDevice, nil); qp.srq != nil && qp.node.device.quirks.LeaksSRQReceive {
+				qp.srq.shared.Suspect()
+			}
+		}
+		if qp.queues.Outstanding() || qp.srq != nil {
+			qp.state.Send(qpstate.Pending, nil)
+		}
+		qp.queues.Signal()
+	})
+	qp.queues.Wake()
+	return err
+}
+
+// These are called with the queues locked too.
+
+// flushIfOverdue stops the QP, unless it leaves the device a while longer to flush it.
+func (qp *QP) flushIfOverdue(overdue bool) {
+	if qp.queues.Outstanding() || !qp.queues.Exposed() {
+		qp.queues.BufferAll()
+	}
+	qp.reportToRings()
+	s := qp.state.State()
+	// Drain also waits for a receive that the QP may have taken from its SRQ.
+	shared := s.Draining && qp.srq != nil && !s.LastWQE
+	switch {
+	case !overdue && (qp.queues.Due() || shared && !qp.node.device.quirks.NoQPErrorEvent):
+		qp.state.Send(qpstate.Due, nil)
+	case qp.queues.Outstanding() || shared:
+		qp.stop()
+	}
+}
+
+// reportToRings tells an SRQ's rings of a failure that no completion has told of.
+func (qp *QP) reportToRings() {
+	if s := qp.state.State(); qp.srq != nil && !s.Aborted && !s.Reported {
+		qp.state.Send(qpstate.Report, nil)
+		qp.srq.shared.Report(&qp.queues)
+	}
+}
+
+// stop makes sure that the device is finished with the QP, and flushes what is
+// left. iWARP adapters refuse the reset, efa cannot bear it, and siw ignores it.
+// If destroying is refused or ruled out as well, the error state is all that there is to rely on.
+func (qp *QP) stop() {
+	qp.queues.BufferAll() // a reset may remove the QP's completions
+	wasReset := qp.mayBeReset() && qp.node.device.destroyed(qp.hw.modify(toReset)) == nil
+	if (!wasReset || !qp.resetStops()) && !qp.hw.lent {
+		_ = qp.hw.destroy(qp.queues.BufferAll) // Close tries again
+	}
+	qp.state.Send(qpstate.Stop, nil)
+	qp.queues.BufferAll()
+	qp.queues.Flush()
+	if qp.leaveSRQ(); qp.hw.gone {
+		qp.queues.Leave()
+	}
+}
+
+// queueOwner is a QP as package queue sees it.
+type queueOwner struct{ *QP }
+
+// qpOf returns nil for nil.
+func qpOf(owner queue.Owner) *QP {
+	o, _ := owner.(queueOwner)
+	return o.QP
+}
+
+func (qp queueOwner) Failed(wc *verbs.WC, recorded bool) {
+	c, kind := asCompletion(wc), qpstate.ErrorCompletion
+	cause := c.Err()
+	switch {
+	case c.status == verbs.IBV_WC_WR_FLUSH_ERR && recorded:
+		kind, cause = qpstate.FlushCompletion, nil
+	case c.status == verbs.IBV_WC_WR_FLUSH_ERR:
+		cause = nil
+	case c.status == verbs.IBV_WC_RETRY_EXC_ERR && qp.retryExceededErr != nil:
+		cause = fmt.Errorf("%w: %w", qp.retryExceededErr, cause)
+	}
+	if recorded && qp.transport.failsWithRequest {
+		kind = qpstate.FatalCompletion
+	}
+	qp.state.Send(kind, cause)
+}
+
+// The rest is called with a work queue's lock held.
+
+// Admit gives the device the plain requests of an exposed QP that has failed,
+// if it will take them, since the user may poll it raw, or have reset the QP.
+func (qp queueOwner) Admit(send, ours bool) (local bool, _ error) {
+	switch p := qp.state.Phase(); {
+	case send && qp.state.Suspected():
+		qp.query()
+	case send && p < qpstate.Ready && !qp.reach(qpstate.Ready):
+		return false, errNotConnected
+	case p == qpstate.Reset && !send && (!qp.queues.Exposed() || !qp.reach(qpstate.Connecting) && !qp.node.device.quirks.MisreportsQPState):
+		return false, errInReset
+	}
+	if p := qp.state.Phase(); p != qpstate.Failed || !qp.queues.Exposed() {
+		return p >= qpstate.Failed, nil
+	}
+	if state, err := qp.deviceState(); err == nil && state != verbs.IBV_QPS_ERR && qp.state.State().InError {
+		qp.restart(phaseOf(state))
+		return false, nil
+	}
+	return ours || qp.node.device.quirks.RefusesPostsAfterFailure, nil
+}
+
+// reach reports whether the QP has come as far as a phase. It may have done so
+// unseen: through its raw handle, or on iWARP by the kernel.
+func (qp *QP) reach(phase qpstate.Phase) bool {
+	if qp.state.Phase() < phase {
+		if state, err := qp.deviceState(); err == nil {
+			qp.follow(state)
+		}
+	}
+	return qp.state.Phase() >= phase
+}
+
+// query asks the device whether the QP has failed. One whose send queue alone
+// has stopped, as a UD or UC one's does for a failed send, is started again.
+func (qp *QP) query() {
+	if qp.state.Phase() >= qpstate.Failed {
+		return
+	}
+	qp.state.Send(qpstate.Asking, nil)
+	switch state, err := qp.deviceState(); {
+	case err != nil:
+		qp.state.Send(qpstate.Unanswered, nil)
+	case state == verbs.IBV_QPS_ERR,
+		state == verbs.IBV_QPS_SQE && qp.hw.modify(transition{verbs.QPAttr{QPState: verbs.IBV_QPS_RTS}, verbs.IBV_QP_STATE}) != nil:
+		qp.fail(nil)
+	default:
+		qp.state.Send(qpstate.Survived, nil)
+	}
+}
+
+// Posted starts a timer, since asking the device at every post would cost a system call.
+func (qp queueOwner) Posted() {
+	switch h := &qp.node.device.quirks; {
+	case !h.FlushNeedsModifyQP:
+	case qp.state.Phase() == qpstate.Failed && qp.queues.Exposed():
+		_ = qp.hw.modify(toError) // a device that refuses has failed, and says so itself
+	case h.NoQPErrorEvent && !qp.state.Checking():
+		qp.state.Send(qpstate.Posted, nil)
+	}
+}
+
+func (qp queueOwner) Refused(err error, full, queued bool) (failed bool) {
+	if failed = qp.state.Phase() >= qpstate.Failed; !full && !failed {
+		state, unknown := qp.deviceState()
+		if unknown != nil { // then only a completion can tell
+			qp.pollForFailure()
+		}
+		failed = qp.state.Phase() >= qpstate.Failed || state == verbs.IBV_QPS_ERR ||
+			queued && (unknown != nil || state != verbs.IBV_QPS_RTS) && !qp.node.device.isGone(err)
+	}
+	if failed {
+		qp.fail(nil)
+	} else if queued { // a doorbell that fails leaves requests in a queue that nobody will run
+		qp.fail(err)
+	}
+	return failed
 }

@@ -1,7 +1,6 @@
 package ibverbs
 
 import (
-	"errors"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
+	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
@@ -104,9 +104,14 @@ func TestQPThatCannotBeResetIsDestroyedBeforeItsBuffersComeBack(t *testing.T) {
 
 		assert.ErrorIs(t, r.collect(qp.RecvCQ(), 1)[0].Err(), ErrFlushed)
 		assert.False(t, r.fake.MayWrite(memory.Bytes()))
-		assert.ErrorIs(t, qp.Modify(&toReset.attr, toReset.mask), errors.ErrUnsupported)
 		got(qp.PostRecv(Recv{ID: 2}))(r)
 		assert.EqualValues(t, 2, r.collect(qp.RecvCQ(), 1)[0].ID())
+
+		// A reset replaces the device's QP.
+		r.fake.Intercept(nil)
+		require.NoError(t, qp.Reset())
+		require.NoError(t, qp.Connect(qp.Endpoint(), ConnectConfig{}))
+		assert.NoError(t, qp.Transfer(t.Context(), Send{Op: OpWrite}))
 	})
 }
 
@@ -165,21 +170,35 @@ func TestTakingARawHandleKeepsTheFlushesThatTheDeviceKnowsNothingOf(t *testing.T
 		got(qp.PostRecv(Recv{ID: 1}))(r)
 		require.NoError(t, qp.Abort())
 		got(qp.PostRecv(Recv{ID: 2}))(r)
-		qp.expose()
+		qp.queues.Expose()
 
 		ended := r.collect(qp.RecvCQ(), 2)
 		assert.Equal(t, []uint64{1, 2}, []uint64{ended[0].ID(), ended[1].ID()})
 	})
 }
 
+// repeatsAsFlush is a device that follows a lone completion with a flush of the same request.
+type repeatsAsFlush struct{ driver.Device }
+
+func (d repeatsAsFlush) CreateCQ(config driver.CQConfig) (driver.CQ, error) {
+	cq, err := d.Device.CreateCQ(config)
+	cq.Completions = repeatingPoll{cq.Completions}
+	return cq, err
+}
+
+type repeatingPoll struct{ driver.Completions }
+
+func (p repeatingPoll) Poll(wcs []verbs.WC) (int, error) {
+	n, err := p.Completions.Poll(wcs)
+	if n == 1 {
+		wcs[1], n = verbs.WC{WRID: wcs[0].WRID, QPNum: wcs[0].QPNum, Status: verbs.IBV_WC_WR_FLUSH_ERR}, 2
+	}
+	return n, err
+}
+
 func TestFlushOfARequestThatHasCompletedIsDropped(t *testing.T) {
 	r := newMemoryRig(t, quirks.Quirks{})
-	r.device.driver = planted{Device: r.device.driver, poll: func(wcs []verbs.WC, n int) int {
-		if n == 1 {
-			wcs[1], n = verbs.WC{WRID: wcs[0].WRID, QPNum: wcs[0].QPNum, Status: verbs.IBV_WC_WR_FLUSH_ERR}, 2
-		}
-		return n
-	}}
+	r.device.driver = repeatsAsFlush{r.device.driver}
 	qp, _ := r.pair(QPConfig{}, QPConfig{})
 	got(qp.PostSend(Send{ID: 1, Op: OpWrite}))(r)
 	assert.Equal(t, 1, got(qp.SendCQ().Poll(make([]Completion, 2)))(r))

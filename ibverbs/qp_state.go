@@ -5,17 +5,18 @@ import (
 	"syscall"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
 )
 
-// State asks the device for the QP's state.
+// State asks the device for the QP's state. It calls ibv_query_qp.
 func (qp *QP) State() (state verbs.QPState, err error) {
 	err = qp.controlled(func() (err error) {
 		switch state, err = qp.deviceState(); {
-		case qp.state.phase() >= phaseFailed && !qp.exposed.Load():
+		case qp.state.Phase() >= qpstate.Failed && !qp.queues.Exposed():
 			state, err = verbs.IBV_QPS_ERR, nil
 		case errors.Is(err, errors.ErrUnsupported):
-			state, err = qp.applied, nil
-			if qp.state.phase() == phaseReady && state < verbs.IBV_QPS_RTS {
+			state, err = qp.hw.applied, nil
+			if qp.state.Phase() == qpstate.Ready && state < verbs.IBV_QPS_RTS {
 				state = verbs.IBV_QPS_RTS
 			}
 		case state == verbs.IBV_QPS_ERR:
@@ -26,49 +27,78 @@ func (qp *QP) State() (state verbs.QPState, err error) {
 	return state, during("query QP", err)
 }
 
-// deviceState needs the control lock or a work queue's. A device that cannot
-// tell gives errors.ErrUnsupported.
+// deviceState needs the control lock or a work queue's.
 func (qp *QP) deviceState() (verbs.QPState, error) {
-	d, p := qp.pd.node.device, qp.state.phase()
-	if p >= phaseStopped {
+	p := qp.state.Phase()
+	if p >= qpstate.Stopped {
 		return verbs.IBV_QPS_ERR, nil
 	}
-	state, err := d.driver.QueryState(qp.hw)
-	if err == nil && state == verbs.IBV_QPS_RESET && p != phaseReset && d.quirks.MisreportsQPState {
-		return verbs.IBV_QPS_UNKNOWN, errors.ErrUnsupported
-	}
-	return state, err
+	return qp.hw.state(p != qpstate.Reset)
 }
 
-func phaseOf(state verbs.QPState) phase {
+func phaseOf(state verbs.QPState) qpstate.Phase {
 	switch {
 	case state == verbs.IBV_QPS_RESET:
-		return phaseReset
+		return qpstate.Reset
 	case state < verbs.IBV_QPS_RTS:
-		return phaseConnecting
+		return qpstate.Connecting
 	case state == verbs.IBV_QPS_ERR:
-		return phaseFailed
+		return qpstate.Failed
 	}
-	return phaseReady
+	return qpstate.Ready
+}
+
+// follow takes a state that the device's QP has reached.
+func (qp *QP) follow(state verbs.QPState) {
+	if state == verbs.IBV_QPS_ERR {
+		qp.fail(nil)
+	} else {
+		qp.advance(phaseOf(state))
+	}
+}
+
+func (qp *QP) advance(to qpstate.Phase) {
+	qp.state.Apply(qpstate.Event{Kind: qpstate.Advance, Phase: to})
+}
+
+func (qp *QP) restart(at qpstate.Phase) {
+	qp.state.Apply(qpstate.Event{Kind: qpstate.Restart, Phase: at})
+	qp.binding.Reset()
 }
 
 // Modify is ibv_modify_qp, for what [QP.Connect] does not cover. A refusal is a
-// [*TransitionError]. A move to IBV_QPS_RESET drops the outstanding requests,
-// even just after Abort, and ends the QP's [RecvRing] and [SendWindow]: call
-// [QP.Drain] first to account for them.
+// [*TransitionError]. A move to IBV_QPS_RESET is the first half of [QP.Reset].
 func (qp *QP) Modify(attr *verbs.QPAttr, mask verbs.QPAttrMask) error {
 	if attr == nil {
 		return invalid("the attributes are nil")
 	}
 	t := transition{*attr, mask}
 	return qp.controlled(func() error {
-		switch {
+		switch extra := mask &^ verbs.IBV_QP_STATE; {
+		case t.leadsTo(verbs.IBV_QPS_RESET) && extra != 0:
+			return t.refuse(extra, "a reset takes no attribute", ErrInvalid)
 		case t.leadsTo(verbs.IBV_QPS_RESET):
-			return qp.reset(t)
-		case t.leadsTo(verbs.IBV_QPS_ERR) && mask == toError.mask && qp.state.phase() != phaseReset:
+			return qp.reset()
+		case t.leadsTo(verbs.IBV_QPS_ERR) && extra == 0 && qp.state.Phase() != qpstate.Reset:
 			return qp.abortLocked(nil)
 		}
 		return qp.modify(t)
+	})
+}
+
+// Reset makes the QP as it was when it was created, ready for another
+// [QP.Connect]. It drops the outstanding requests, even just after Abort, and
+// ends the QP's [RecvRing] and [SendWindow]: call [QP.Drain] first to account for them.
+//
+// Give the peer the new [QP.Endpoint]. It has another PSN, so that no packet of
+// the old connection is taken for one of the new. It has another QPN too if the
+// device's QP had to be replaced, since not every device can reset one safely.
+func (qp *QP) Reset() error {
+	return qp.controlled(func() error {
+		if err := qp.reset(); err != nil {
+			return err
+		}
+		return qp.open()
 	})
 }
 
@@ -80,48 +110,32 @@ func (qp *QP) abort(cause error) error {
 	return qp.controlled(func() error { return qp.abortLocked(cause) })
 }
 
+// The rest is called with the control lock held.
+
 func (qp *QP) abortLocked(cause error) error {
 	qp.followRawChanges()
-	// A QP that was reset holds nothing, and has no such transition.
-	if p := qp.state.phase(); p == phaseReset {
-		return nil
-	} else if cause == nil {
-		qp.state.intend()
-	} else if !qp.state.verdict().aborted {
-		qp.state.blame(cause, true)
-	}
-	if qp.state.advance(phaseFailed); qp.state.phase() >= phaseStopped {
-		return nil
-	}
-	return qp.enterError()
+	return qp.carryOut(qp.state.Apply(qpstate.Event{Kind: qpstate.Abort, Cause: cause}))
 }
 
-// followRawChanges catches up with a QP that was modified through its raw
-// handle. The control lock is held.
+// followRawChanges catches up with a QP that may have been modified through its raw handle.
 func (qp *QP) followRawChanges() {
-	p := qp.state.phase()
-	if !qp.keepsHandle || p == phaseFailed && !qp.inError.Load() {
+	if qp.hw.lent {
+		qp.followDevice()
+	}
+}
+
+func (qp *QP) followDevice() {
+	s := qp.state.State()
+	if s.Phase == qpstate.Failed && !s.InError {
 		return
 	}
 	switch state, err := qp.deviceState(); {
 	case err != nil:
-	case state == verbs.IBV_QPS_ERR:
-		qp.fail(nil)
-	case phaseOf(state) < p:
+	case state != verbs.IBV_QPS_ERR && phaseOf(state) < s.Phase:
 		qp.restart(phaseOf(state))
 	default:
-		qp.state.advance(phaseOf(state))
+		qp.follow(state)
 	}
-}
-
-var toError = transition{verbs.QPAttr{QPState: verbs.IBV_QPS_ERR}, verbs.IBV_QP_STATE}
-
-func (qp *QP) controlled(f func() error) error {
-	return do(qp, func() error {
-		qp.control.Lock()
-		defer qp.control.Unlock()
-		return f()
-	})
 }
 
 // modify makes no transition unless the values of all are valid.
@@ -132,17 +146,17 @@ func (qp *QP) modify(steps ...transition) error {
 		}
 	}
 	for _, t := range steps {
-		if qp.state.phase() >= phaseStopped { // the device would take it for a QP that was reset
-			return t.diagnose(qp.kind, verbs.IBV_QPS_ERR, syscall.EINVAL)
+		if qp.state.Phase() >= qpstate.Stopped { // the device would take it for a QP that was reset
+			return t.diagnose(qp.transport, verbs.IBV_QPS_ERR, syscall.EINVAL)
 		}
-		if err := qp.apply(t); err != nil {
+		if err := qp.hw.apply(t); err != nil {
 			return err
 		}
 		if t.leadsTo(verbs.IBV_QPS_ERR) {
-			qp.state.intend()
-			qp.fail(nil)
-		} else if t.mask&verbs.IBV_QP_STATE != 0 {
-			qp.state.advance(phaseOf(t.attr.QPState))
+			qp.state.Send(qpstate.Abort, nil)
+		}
+		if t.mask&verbs.IBV_QP_STATE != 0 {
+			qp.follow(t.attr.QPState)
 		}
 		if t.mask&verbs.IBV_QP_AV != 0 {
 			qp.bindTo(&t.attr.AHAttr)
@@ -151,62 +165,75 @@ func (qp *QP) modify(steps ...transition) error {
 	return nil
 }
 
-func (qp *QP) apply(t transition) error {
-	d := qp.pd.node.device
-	err := d.driver.ModifyQP(qp.hw, &t.attr, t.mask)
-	if err == nil {
-		if t.mask&verbs.IBV_QP_STATE != 0 {
-			qp.applied = t.attr.QPState
+// bindTo follows a transition that gave the QP a path.
+func (qp *QP) bindTo(path *verbs.AHAttr) {
+	lose := func() {
+		if err := qp.binding.Lost(); err != nil && !qp.state.State().Aborted {
+			qp.fail(err)
 		}
-		return nil
 	}
-	if destroyed(err) == nil {
-		return d.failed(err)
+	if qp.binding.Bind(&qp.origin, path, func() {
+		_ = qp.controlled(func() error { // a closed QP needs no telling
+			qp.followRawChanges()
+			lose()
+			return nil
+		})
+	}) != nil {
+		lose()
 	}
-	from, queryErr := qp.deviceState()
-	if queryErr != nil {
-		from = qp.applied
-	}
-	return t.diagnose(qp.kind, from, err)
 }
 
 var errReset = errors.New("the QP was reset, which dropped its requests")
 
-func (qp *QP) reset(t transition) (err error) {
-	if extra := t.mask &^ verbs.IBV_QP_STATE; extra != 0 {
-		return t.refuse(extra, "a reset takes no attribute", ErrInvalid)
-	}
-	if qp.gone {
-		return t.refuse(t.mask, "the device cannot reset a QP that has failed", errors.ErrUnsupported)
-	}
-	qp.locked(func() {
-		qp.bufferAll() // a reset may remove the QP's completions
-		if !qp.mayBeReset() {
-			err = t.refuse(t.mask, "the provider corrupts its memory if a request completes meanwhile: "+
+func (qp *QP) reset() (err error) {
+	defer qp.queues.Wake()
+	qp.queues.Locked(func() {
+		qp.queues.BufferAll() // a reset may remove the QP's completions
+		switch mayReset := qp.mayBeReset(); {
+		case qp.hw.gone || !qp.hw.lent && (!mayReset || !qp.resetStops()):
+			err = qp.hw.destroy(qp.queues.BufferAll)
+		case mayReset:
+			err = qp.hw.apply(toReset)
+		default:
+			err = toReset.refuse(toReset.mask, "the provider corrupts its memory if a request completes meanwhile: "+
 				"drain the QP first, and use no raw handle", errors.ErrUnsupported)
+		}
+		if err != nil {
 			return
 		}
-		if err = qp.apply(t); err != nil {
+		qp.queues.BufferAll() // no late failure may be laid on the next connection
+		qp.queues.Drop(errReset)
+		qp.leaveSRQ()
+		if qp.queues.Leave(); qp.hw.gone {
+			err = qp.hw.replace()
+		}
+		if qp.hw.gone {
+			qp.state.Send(qpstate.Explain, err)
+			qp.state.Send(qpstate.Stop, nil)
 			return
 		}
-		qp.bufferAll() // no late failure may be laid on the next connection
-		qp.dropRequests(errReset)
-		if qp.srq != nil {
-			qp.srq.leave(qp)
-			qp.srq.join(qp)
-		}
-		qp.state.intend()
-		qp.state.advance(phaseFailed) // for those who wait on Done
-		qp.restart(phaseReset)
+		_, _ = qp.join() // the queues of a CQ that has failed refuse their posts already
+		qp.send.allowReads(true)
+		qp.restart(qpstate.Reset)
 	})
-	qp.wakeWaiters()
 	return err
 }
 
-func (qp *QP) restart(at phase) {
-	qp.state.restart(at)
-	qp.binding.Reset()
-	qp.lastWQE.Store(false)
-	qp.noReads.Store(false)
-	qp.inError.Store(false)
+// The rest is called with the queues locked too.
+
+// mayBeReset reports whether no completion can be polled after a reset, where that matters.
+func (qp *QP) mayBeReset() bool {
+	return !qp.node.device.quirks.UnsafeReset || !qp.queues.Outstanding() && !qp.queues.Exposed()
+}
+
+// resetStops reports whether the device leaves all memory alone after a reset.
+// Even with no request outstanding, it may be in the middle of the peer's.
+func (qp *QP) resetStops() bool { return !qp.node.device.quirks.OutlivesReset }
+
+// leaveSRQ follows the device's last use of the QP.
+func (qp *QP) leaveSRQ() {
+	if s := qp.state.State(); qp.srq != nil {
+		// Where a receive can leak, enterError has allowed for that.
+		qp.srq.shared.Leave(&qp.queues, s.LastWQE || s.InError && qp.node.device.quirks.LeaksSRQReceive)
+	}
 }

@@ -3,6 +3,8 @@ package ibverbs
 import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
+	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // Recv is room for one message. Its buffers need [LocalWrite], and are the
@@ -16,135 +18,161 @@ type Recv struct {
 	More   []Buffer
 }
 
-// PostRecv posts a chain of receives, and returns how many the queue accepted.
-// Errors are as for [QP.PostSend].
-func (qp *QP) PostRecv(recvs ...Recv) (int, error) { return qp.postRecv(recvs) }
-
-// recvQueue is the receive queue of a QP, or an SRQ.
-type recvQueue struct {
-	workQueue
-	raw   *verbs.QP
-	srq   *verbs.SRQ
-	recvs driver.Recvs
-	list  recvList
+// hasOneBuffer also checks the ID. It is small enough to be inlined.
+func (r *Recv) hasOneBuffer() bool {
+	return uint64(r.Buffer.length-1) < longestBuffer && r.ID>>63|uint64(len(r.More)) == 0
 }
 
-// postRecv is postSend for receives.
-func (qp *QP) postRecv(recvs []Recv) (int, error) {
+// PostRecv posts a chain of receives, and returns how many the queue accepted.
+// Errors are as for [QP.PostSend]. It calls ibv_post_recv.
+func (qp *QP) PostRecv(recvs ...Recv) (n int, err error) {
 	if qp == nil {
 		return 0, notMade("QP")
 	}
-	q := &qp.recv
-	q.mu.Lock()
-	if !q.plain || len(recvs) != len(q.list.wrs) || len(recvs) == 0 {
-		return q.postAny(recvs, nil)
-	}
-	entries := q.ledger.Vacant(len(recvs))
-	if entries == nil || qp.state.phase() >= phaseFailed {
-		return q.postAny(recvs, nil)
-	}
-	if q.cq.rationed.Load() {
-		return q.postAny(recvs, nil)
-	}
-	first := &q.list.wrs[0]
-	if q.translatePlain(first, recvs, entries) < len(recvs) {
-		return q.postAny(recvs, nil)
-	}
-	q.ledger.Publish(len(recvs))
-	var bad *verbs.RecvWR
-	var err error
-	if q.recvs == nil {
-		bad, err = verbs.PostRecvDirect(q.stack, q.raw, first)
-	} else {
-		bad, err = q.recvs.PostRecv(first)
-	}
-	n := len(recvs)
-	if bad != nil || err != nil || q.checksForSilence {
-		n, err = q.submitted(q.list.wrs, bad, err)
-		q.mu.Unlock()
-		return n, err
-	}
-	q.mu.Unlock()
-	return n, nil
-}
-
-// post posts receives, whose completions go to o if it is not nil.
-func (q *recvQueue) post(recvs []Recv, o *owner) (int, error) {
-	q.mu.Lock()
-	return q.postAny(recvs, o)
-}
-
-// postAny releases the lock.
-func (q *recvQueue) postAny(recvs []Recv, o *owner) (n int, err error) {
-	switch {
-	case q.pd == nil:
-		err = notMade("QP")
-	case q.refusal != nil || len(recvs) == 0:
-		err = q.refusal
-	default:
-		if err = q.list.build(q, recvs); err == nil {
-			n, err = q.submit(q.list.wrs, o)
-		}
-	}
-	q.mu.Unlock()
+	qp.recv.Lock()
+	n, err = qp.recv.post(recvs, nil)
+	qp.recv.Unlock()
 	return n, err
 }
 
-// The rest is called with the lock held.
+// recvQueue is the receive queue of a QP, or an SRQ. Its lock guards all that changes.
+type recvQueue struct {
+	queue.Recv
+	state *qpstate.Machine // nil in an SRQ, which has no fast post
+	pd    *PD
+	// one is the chain of the fast post, and list that of the general one.
+	one, list recvList
+	requests  requestSupply
+	inGo      bool // the driver writes the device's queue itself
+}
 
-// submit posts a chain of at least one request.
-func (q *recvQueue) submit(wrs []verbs.RecvWR, o *owner) (int, error) {
-	if !q.plain || o != nil || q.qp == nil || q.qp.state.phase() >= phaseFailed || q.cq.rationed.Load() || q.ledger.Room() < len(wrs) {
-		return q.submitCarefully(wrs, o)
+// attach has the queue post to a QP of the device.
+func (q *recvQueue) attach(hw driver.QP) {
+	if q.Raw, q.Driver, q.inGo = hw.Raw, hw.Recvs, hw.Recvs != nil; hw.Poster != nil {
+		q.Driver = recvPoster{q, hw.Poster}
 	}
-	for i := range wrs {
-		q.ledger.Stage(i, wrs[i].WRID, 0)
+	q.one.resize(1, 1)
+}
+
+// recvPoster posts through a driver.Poster.
+type recvPoster struct {
+	queue  *recvQueue
+	poster driver.Poster
+}
+
+func (p recvPoster) PostRecv(chain *verbs.RecvWR) (*verbs.RecvWR, error) {
+	return p.poster.PostRecv(p.queue.Direct, chain)
+}
+
+func (q *recvQueue) path() CallPath {
+	q.Lock()
+	defer q.Unlock()
+	return q.pd.node.device.pathOf(q.Stack, q.inGo)
+}
+
+// postLast is sendQueue.postLast for a receive.
+func (q *recvQueue) postLast() bool {
+	q.Lock()
+	defer q.Unlock()
+	err := q.list.build(q, []Recv{{}})
+	q.list.Entries[0].Flags, q.list.Flags = queue.Internal, queue.Internal
+	return err == nil && q.PostLast(&q.list.RecvList)
+}
+
+// The queue's other methods are called with its lock held.
+
+// post is sendQueue.post for receives.
+func (q *recvQueue) post(recvs []Recv, sink *queue.Sink) (int, error) {
+	entry, token := q.Next()
+	if len(recvs) != 1 || entry == nil || !q.state.TakesRecvs() || !recvs[0].hasOneBuffer() || !recvs[0].Buffer.serves(q.pd, LocalWrite) {
+		return q.postAny(recvs, sink)
 	}
-	q.ledger.Publish(len(wrs))
+	r, wr, flags := &recvs[0], &q.one.WRs[0], queue.Flags(0)
+	if r.Buffer.loan != 0 {
+		flags = q.Lend(r.Buffer.use())
+	}
+	if sink != nil {
+		flags |= q.Claim(sink)
+	}
+	r.Buffer.describe(wr.SGList)
+	wr.WRID, wr.NumSGE, *entry = token, 1, queue.Entry{ID: r.ID, Key: r.Buffer.mr.lkey, Flags: flags}
+	q.Publish(1)
 	var bad *verbs.RecvWR
 	var err error
-	if q.recvs == nil {
-		bad, err = verbs.PostRecvDirect(q.stack, q.raw, &wrs[0])
+	if q.Driver == nil {
+		bad, err = verbs.PostRecvDirect(q.Direct, q.Raw, wr)
 	} else {
-		bad, err = q.recvs.PostRecv(&wrs[0])
+		bad, err = q.Driver.PostRecv(wr)
 	}
-	return q.submitted(wrs, bad, err)
+	if bad == nil && err == nil {
+		return 1, nil
+	}
+	n, err := q.Answered(q.one.WRs, bad, err)
+	return n, q.pd.node.device.postError(err)
 }
 
-// submitted follows the device's answer to a chain that the ledger has whole.
-func (q *recvQueue) submitted(wrs []verbs.RecvWR, bad *verbs.RecvWR, err error) (int, error) {
-	if q.checksForSilence {
-		q.qp.checkSoon()
+// postAny is the general post.
+func (q *recvQueue) postAny(recvs []Recv, sink *queue.Sink) (int, error) {
+	if q.pd == nil {
+		return 0, notMade("QP")
 	}
-	if bad != nil || err != nil {
-		return q.refused(len(wrs), acceptedOf(wrs, bad, err), true, err)
+	if len(recvs) == 0 || q.Refusal() != nil {
+		return 0, q.Refusal()
 	}
-	return len(wrs), nil
+	if err := q.list.build(q, recvs); err != nil {
+		return 0, err
+	}
+	return q.postList(&q.list, sink)
 }
 
-func (q *recvQueue) submitCarefully(wrs []verbs.RecvWR, o *owner) (int, error) {
-	n := q.room(len(wrs))
-	for i := range wrs[:n] {
-		wrs[i].WRID = q.stage(i, wrs[i].WRID, 0, o)
+func (q *recvQueue) postList(l *recvList, sink *queue.Sink) (int, error) {
+	n, err := q.Post(&l.RecvList, sink)
+	if err != nil {
+		err = q.pd.node.device.postError(err)
 	}
-	return q.commit(n, len(wrs), o != nil, func(n int) (int, error) { return q.toDevice(wrs[:n]) })
+	return n, err
 }
 
-// toDevice posts the start of a chain, and leaves the chain as it was.
-func (q *recvQueue) toDevice(wrs []verbs.RecvWR) (int, error) {
-	last := &wrs[len(wrs)-1]
-	next := last.Next
-	last.Next = nil
-	var bad *verbs.RecvWR
-	var err error
-	switch {
-	case q.recvs != nil:
-		bad, err = q.recvs.PostRecv(&wrs[0])
-	case q.srq != nil:
-		bad, err = verbs.PostSRQRecvDirect(q.stack, q.srq, &wrs[0])
-	default:
-		bad, err = verbs.PostRecvDirect(q.stack, q.raw, &wrs[0])
+// recvList is a sendList of receives.
+type recvList struct {
+	queue.RecvList
+	scatterLists
+}
+
+func (l *recvList) resize(n, sges int) {
+	if n > cap(l.WRs) {
+		l.WRs = make([]verbs.RecvWR, max(n, 2*cap(l.WRs)))
+		l.grow(&l.Requests, len(l.WRs), sges)
 	}
-	last.Next = next
-	return acceptedOf(wrs, bad, err), err
+	l.WRs = l.WRs[:n]
+	var next *verbs.RecvWR
+	for i := n - 1; i >= 0; i-- {
+		wr := &l.WRs[i]
+		wr.Next, wr.SGList, next = next, &l.sges[i*sges], wr
+	}
+}
+
+// build checks and translates at least one request.
+func (l *recvList) build(q *recvQueue, recvs []Recv) (err error) {
+	if len(recvs) != len(l.WRs) {
+		l.resize(len(recvs), q.SGEs())
+	}
+	wrs, entries := l.WRs[:len(recvs)], l.Entries[:len(recvs)]
+	l.Flags = 0
+	for i := range recvs {
+		r, wr := &recvs[i], &wrs[i]
+		if r.hasOneBuffer() && r.Buffer.serves(q.pd, LocalWrite) && r.Buffer.loan == 0 {
+			r.Buffer.describe(wr.SGList)
+			wr.NumSGE, entries[i] = 1, queue.Entry{ID: r.ID, Key: r.Buffer.mr.lkey}
+			continue
+		}
+		if entries[i] = (queue.Entry{ID: r.ID}); r.ID > MaxID {
+			return &requestError{i, r.ID, badID(r.ID)}
+		}
+		if wr.NumSGE, _, err = l.gather(&l.Requests, i, q.pd, &r.Buffer, r.More, LocalWrite); err != nil {
+			return &requestError{i, r.ID, err}
+		}
+		l.Flags |= entries[i].Flags
+	}
+	return nil
 }

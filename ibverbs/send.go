@@ -6,6 +6,9 @@ import (
 	"github.com/genverbs/verbs"
 )
 
+// MaxID is the highest ID that a request may have. Those above belong to this package.
+const MaxID = 1<<63 - 1
+
 // Send is a request for a send queue. The zero Send is an empty message.
 // Its buffers are the device's until it, or a later request, has completed. On
 // SRD a later request shows nothing.
@@ -77,17 +80,11 @@ type opSet uint32
 
 const (
 	allOps     opSet = 1<<len(opcodes) - 1
+	messageOps opSet = 1<<OpSend | 1<<OpSendImm
 	fetchesOps opSet = 1<<OpRead | 1<<OpCompareSwap | 1<<OpFetchAdd
 )
 
 func (s opSet) has(op Op) bool { return s>>op&1 != 0 }
-
-var opsOf = map[verbs.QPType]opSet{
-	verbs.IBV_QPT_RC: allOps,
-	verbs.IBV_QPT_UC: allOps &^ fetchesOps,
-	verbs.IBV_QPT_UD: 1<<OpSend | 1<<OpSendImm,
-	QPTypeSRD:        1<<OpSend | 1<<OpSendImm | 1<<OpWrite | 1<<OpWriteImm | 1<<OpRead,
-}
 
 // featuresOf returns what a device needs for an operation.
 func featuresOf(opcode verbs.WROpcode) []Feature {
@@ -135,11 +132,3 @@ const (
 )
 
 func (f SendFlags) toC() verbs.SendFlags { return verbs.SendFlags(f ^ Unsignaled) }
-
-// PostSend posts a chain of requests, and returns how many the queue accepted.
-// Each of those gets a completion, unless it is [Unsignaled].
-//
-// If any request is invalid, none is posted. [ErrQueueFull] means that the rest
-// can be posted once completions have been taken. The last free place is kept
-// for a signalled request, without which the queue would stay full for ever.
-func (qp *QP) PostSend(sends ...Send) (int, error) { return qp.postSend(sends) }

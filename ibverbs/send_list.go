@@ -7,201 +7,265 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ffi"
-	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/ledger"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
-// sendList is a chain of sends as the provider reads it.
+// scatterLists is the part of a chain that sends and receives have in common.
+type scatterLists struct {
+	sges   []verbs.SGE
+	stride int // how many buffers a request can have
+}
+
+// grow makes room for n requests.
+func (l *scatterLists) grow(r *queue.Requests, n, stride int) {
+	l.sges, l.stride = make([]verbs.SGE, n*stride), stride
+	r.Entries, r.Uses = make([]queue.Entry, n), make([]queue.Use, n*stride)
+}
+
+// gather checks the i'th request's buffers, and describes them for the device and
+// in its entry. It leaves out the empty ones, as some devices take a length of 0 for 2 GiB.
+func (l *scatterLists) gather(r *queue.Requests, i int, pd *PD, first *Buffer, more []Buffer, need Access) (n int32, length uint64, err error) {
+	sges, uses, entry := l.sges[i*l.stride:][:l.stride], r.Uses[i*l.stride:][:l.stride], &r.Entries[i]
+	clear(uses)
+	for i := -1; i < len(more); i++ {
+		b := first
+		if i >= 0 {
+			b = &more[i]
+		}
+		switch err := b.check(pd, need); {
+		case err != nil:
+			return 0, 0, err
+		case b.length == 0:
+			continue
+		case b.length > longestBuffer:
+			return 0, 0, invalid("a buffer has %d bytes, and the most is %d", b.length, longestBuffer)
+		case int(n) == l.stride:
+			return 0, 0, invalid("it has more buffers than the %d that the queue takes", l.stride)
+		}
+		b.describe(&sges[n])
+		if uses[n] = b.use(); b.loan != 0 || uses[n].Key != uses[0].Key {
+			entry.Flags |= queue.HasUses
+		}
+		n, length = n+1, length+uint64(b.length)
+	}
+	if entry.Key = uses[0].Key; n > 0 {
+		return n, length, nil
+	}
+	// Some providers read the first entry whatever the count.
+	sges[0] = verbs.SGE{}
+	if empty := pd.empty.Load(); need != 0 && empty != nil {
+		sges[0], n = *empty, 1
+	}
+	return n, 0, nil
+}
+
+// lend notes that the i'th request's one buffer is a pool's.
+func (l *scatterLists) lend(r *queue.Requests, i int, b *Buffer) queue.Flags {
+	uses := r.Uses[i*l.stride:][:l.stride]
+	uses[0] = b.use()
+	clear(uses[1:])
+	return queue.HasUses
+}
+
+func badID(id uint64) error { return invalid("ID %#x is above MaxID", id) }
+
+// requestError says which request of a call an error is about.
+type requestError struct {
+	index int
+	id    uint64
+	err   error
+}
+
+func (e *requestError) Error() string {
+	return fmt.Sprintf("request %d at index %d: %v", e.id, e.index, e.err)
+}
+
+func (e *requestError) Unwrap() error { return e.err }
+
+// after corrects the index in the error of a post that had n others of its call before it.
+func after(n int, err error) error {
+	if e, ok := errors.AsType[*requestError](err); ok {
+		e.index += n
+	}
+	return err
+}
+
+// sendList is a chain of sends as the provider reads it. Its WRs are linked in order.
 type sendList struct {
-	// wrs are linked in order, and cut after the last of len.
-	wrs  []verbs.SendWR
-	sges []verbs.SGE
+	queue.SendList
+	scatterLists
 	// inline holds copies, since the caller's data may be on a stack that moves.
 	inline []byte
-	// unused takes the ledger entries that translatePlain makes for build.
-	unused []ledger.Entry
 }
 
-// resize makes the list n requests long, keeping them if it has the room.
+// resize makes the list n requests long.
 func (l *sendList) resize(n, sges int) {
-	if old := len(l.wrs); n > cap(l.wrs) {
-		room := max(n, 2*cap(l.wrs))
-		l.wrs, l.sges, l.inline = make([]verbs.SendWR, room), make([]verbs.SGE, room*sges), nil
-		l.unused = make([]ledger.Entry, room)
-		for i := range l.wrs {
-			l.wrs[i].SGList = &l.sges[i*sges]
-			if i > 0 {
-				l.wrs[i-1].Next = &l.wrs[i]
+	if old := len(l.WRs); n > cap(l.WRs) {
+		l.WRs, l.inline = make([]verbs.SendWR, max(n, 2*cap(l.WRs))), nil
+		l.grow(&l.Requests, len(l.WRs), sges)
+		for i := range l.WRs {
+			if l.WRs[i].SGList = &l.sges[i*sges]; i > 0 {
+				l.WRs[i-1].Next = &l.WRs[i]
 			}
 		}
-	} else if old < cap(l.wrs) {
-		l.wrs[old-1].Next = &l.wrs[:old+1][old]
+	} else if old < cap(l.WRs) {
+		l.WRs[old-1].Next = &l.WRs[:old+1][old]
 	}
-	l.wrs = l.wrs[:n]
-	l.wrs[n-1].Next = nil
+	l.WRs = l.WRs[:n]
+	l.WRs[n-1].Next = nil
 }
 
-// build checks and translates at least one request.
+// build checks and translates at least one request. The queue's lock is held.
 func (l *sendList) build(q *sendQueue, sends []Send) error {
-	if len(sends) != len(l.wrs) {
-		l.resize(len(sends), q.sges)
+	if len(sends) != len(l.WRs) {
+		l.resize(len(sends), q.SGEs())
 	}
-	for i := 0; i < len(sends); i++ {
-		n, _ := q.translatePlain(&l.wrs[i], sends[i:], l.unused)
-		if i += n; i == len(sends) {
-			break
-		}
+	l.Flags = 0
+	for i := l.translateCommon(q, sends, 0); i < len(sends); i = l.translateCommon(q, sends, i+1) {
 		if err := l.translate(q, i, &sends[i]); err != nil {
-			return inRequest(i, sends[i].ID, err)
+			return &requestError{i, sends[i].ID, err}
 		}
+		l.Flags |= l.Entries[i].Flags
 	}
 	return nil
 }
 
-// translatePlain is translate for the bulk of all traffic: valid sends and writes
-// of one buffer. It stops at the first other request, and makes no call, so that
-// all it needs stays in registers. It also stages each request's ledger entry as
-// if it were signalled, and returns the flags that any of them has.
-func (q *sendQueue) translatePlain(wr *verbs.SendWR, sends []Send, entries []ledger.Entry) (n int, flags SendFlags) {
-	entries = entries[:len(sends)]
-	var checked *MR
-	for ; n < len(sends); n, wr = n+1, wr.Next {
-		s := &sends[n]
-		if !s.hasOneBuffer(q) {
+// commonOp is what a queue allows of one operation, for the bulk of all traffic:
+// valid sends, writes and reads of one buffer or of inline data, that need no address.
+type commonOp struct {
+	// longest is the most bytes in a buffer, and inline data has fewer than inlineBelow. Both may be 0.
+	longest, inlineBelow uint32
+	opcode               verbs.WROpcode
+	need                 Access
+	// anyRemote has every bit if the operation has no Remote.
+	anyRemote uint64
+}
+
+// commonOps is indexed by an Op that isSimple.
+type commonOps [8]commonOp
+
+// isSimple and the next two are small enough to be inlined.
+func (s *Send) isSimple() bool {
+	return s.ID>>63|uint64(len(s.More))|uint64(s.Op>>3)|uint64(s.Flags&^knownFlags) == 0
+}
+
+func (s *Send) hasOneBuffer(op *commonOp) bool {
+	return uint64(s.Buffer.length-1) < uint64(op.longest) && len(s.Inline) == 0 && uint64(s.Buffer.length) <= s.Remote.Len|op.anyRemote
+}
+
+// describe sets the fields that the operation has no use for too, which saves a branch.
+func (s *Send) describe(op *commonOp, wr *verbs.SendWR) {
+	target := (*verbs.SendWRRDMA)(unsafe.Pointer(&wr.WR))
+	wr.Opcode, target.RemoteAddr, target.RKey = op.opcode, s.Remote.Addr, s.Remote.Key
+	wr.SetImmData(ffi.ToBE32(s.Imm))
+}
+
+// translateCommon is translate for common requests with a buffer, from the i'th on. It returns where it stopped.
+func (l *sendList) translateCommon(q *sendQueue, sends []Send, i int) int {
+	wrs, entries, all := l.WRs[:len(sends)], l.Entries[:len(sends)], l.Flags
+	for ; i < len(sends); i++ {
+		s, wr := &sends[i], &wrs[i]
+		op := &q.common[s.Op&7]
+		if !s.isSimple() || !s.hasOneBuffer(op) || !s.Buffer.serves(q.pd, op.need) {
 			break
-		}
-		if s.Flags > knownFlags {
-			break
-		}
-		if s.Buffer.mr != checked {
-			if checked = s.Buffer.mr; !checked.serves(q.pd) {
-				break
-			}
 		}
 		s.Buffer.describe(wr.SGList)
-		id, own := s.ID, s.Flags
-		flags, entries[n] = flags|own, ledger.NewEntry(id, 0)
-		wr.WRID, wr.NumSGE, wr.Opcode, wr.SendFlags = id, 1, verbs.IBV_WR_SEND, own.toC()
-		if s.Op != OpSend && !s.setPlainOp(wr) {
-			break
+		s.describe(op, wr)
+		wr.NumSGE, wr.SendFlags = 1, s.Flags.toC()
+		flags := queue.Flags(s.Flags & Unsignaled)
+		if s.Buffer.loan != 0 {
+			flags |= l.lend(&l.Requests, i, &s.Buffer)
 		}
+		entries[i], all = queue.Entry{ID: s.ID, Key: s.Buffer.mr.lkey, Flags: flags}, all|flags
 	}
-	return n, flags
-}
-
-// markUnsignaled corrects those entries, and carries on a count of the requests since the last signalled one.
-func markUnsignaled(sends []Send, entries []ledger.Entry, count int) int {
-	for i := range sends {
-		if count++; sends[i].Flags&Unsignaled == 0 {
-			count = 0
-		} else {
-			entries[i] = ledger.NewEntry(sends[i].ID, ledger.Unsignaled)
-		}
-	}
-	return count
-}
-
-// hasOneBuffer also checks the ID. It and the two below are small enough to be inlined.
-func (s *Send) hasOneBuffer(q *sendQueue) bool {
-	return uint64(s.Buffer.length-1) < q.longestPlain && s.ID>>63|uint64(len(s.More)|len(s.Inline)) == 0
-}
-
-func (mr *MR) serves(pd *PD) bool { return mr.pd == pd && !mr.closed.Load() }
-
-// setPlainOp reports false for anything but a send, or a write that fits its target.
-func (s *Send) setPlainOp(wr *verbs.SendWR) bool {
-	if wr.Opcode = verbs.IBV_WR_SEND; s.Op == OpSend {
-		return true
-	}
-	wr.Opcode = verbs.IBV_WR_RDMA_WRITE
-	setRemote(wr, &s.Remote)
-	return s.Op == OpWrite && uint64(s.Buffer.length) <= s.Remote.Len
-}
-
-func setRemote(wr *verbs.SendWR, r *Remote) {
-	target := (*verbs.SendWRRDMA)(unsafe.Pointer(&wr.WR))
-	target.RemoteAddr, target.RKey = r.Addr, r.Key
+	l.Flags = all
+	return i
 }
 
 // translate checks one request and fills in its place.
 func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
+	d, t := q.pd.node.device, q.transport
 	switch {
 	case s.ID > MaxID:
 		return badID(s.ID)
 	case s.Flags&^knownFlags != 0:
 		return invalid("unknown flags %#x", uint8(s.Flags&^knownFlags))
-	case fetchesOps.has(s.Op) && q.qp.noReads.Load():
+	case fetchesOps.has(s.Op) && q.noReads:
 		return errNoReads
 	case q.ops.has(s.Op):
-	case opsOf[q.qp.kind].has(s.Op):
-		return q.pd.node.device.lacking(s.Op)
+	case t.ops.has(s.Op):
+		return d.lacking(s.Op)
 	default:
-		return invalid("%v has no %v", q.qp.kind, s.Op)
+		return invalid("%v has no %v", t.kind, s.Op)
 	}
-	wr := &l.wrs[i]
-	wr.WRID, wr.Opcode, wr.SendFlags = s.ID, opcodes[s.Op], s.Flags.toC()
+	wr, entry := &l.WRs[i], &l.Entries[i]
+	wr.Opcode, wr.SendFlags, *entry = opcodes[s.Op], s.Flags.toC(), queue.Entry{ID: s.ID, Flags: queue.Flags(s.Flags & Unsignaled)}
 	length, err := l.setData(q, i, s)
 	if err != nil {
 		return err
 	}
-	if d := q.pd.node.device; s.Op == OpRead && d.transport == verbs.IBV_TRANSPORT_IWARP && wr.NumSGE > max(d.attr.OrigAttr.MaxSGERd, 1) {
+	if s.Op == OpRead && d.transport == verbs.IBV_TRANSPORT_IWARP && wr.NumSGE > max(d.attr.OrigAttr.MaxSGERd, 1) {
 		return fmt.Errorf("a read into %d buffers: %w: %s takes %d", wr.NumSGE, errors.ErrUnsupported, d.name, max(d.attr.OrigAttr.MaxSGERd, 1))
 	}
 	longest := q.longest
-	if q.qp.kind == QPTypeSRD {
-		if longest, err = q.checkSRD(s, wr); err != nil {
+	if t.check != nil {
+		if longest, err = t.check(q, wr); err != nil {
 			return err
 		}
 	}
 	if length > longest {
 		return invalid("it has %d bytes, and the port takes %d at once", length, longest)
 	}
-	switch s.Op {
-	case OpSendImm, OpWriteImm:
-		wr.SetImmData(ffi.ToBE32(s.Imm))
-	case OpSendInvalidate, OpInvalidate:
-		wr.SetInvalidateRKey(s.InvalidateKey)
+	switch {
+	case s.Op == OpRead && d.quirks.OvertakesReads:
+		entry.Flags |= queue.Read | queue.MustSignal
+	case q.signalsAll || d.quirks.ReadsUnsignaledLate && length >= quirks.ZeroCopyFrom:
+		entry.Flags |= queue.MustSignal
 	}
-	return setTarget(q, wr, s, length)
+	if t.takesDatagrams() {
+		if err := s.To.check(q.pd); err != nil {
+			return err
+		}
+		t.setAddress(wr, s.To.target)
+	}
+	return setTarget(wr, s, length)
 }
 
+var errNoReads = fmt.Errorf("%w: the peer serves no reads or atomics", errors.ErrUnsupported)
+
 func (l *sendList) setData(q *sendQueue, i int, s *Send) (length uint64, err error) {
-	wr, need := &l.wrs[i], Access(0)
+	wr, need := &l.WRs[i], Access(0)
 	if fetchesOps.has(s.Op) {
 		need = LocalWrite
 	}
-	if wr.NumSGE, length, err = q.gather(l.sges[i*q.sges:], &s.Buffer, s.More, need); err != nil || len(s.Inline) == 0 {
+	if wr.NumSGE, length, err = l.gather(&l.Requests, i, q.pd, &s.Buffer, s.More, need); err != nil || len(s.Inline) == 0 {
 		return length, err
 	}
-	switch most := int(q.qp.capacity.MaxInlineData); {
+	switch most := q.maxInline; {
 	case length > 0:
 		return 0, invalid("it has both Inline and a buffer")
 	case need != 0:
 		return 0, invalid("%v cannot be inline", s.Op)
 	case len(s.Inline) > most:
 		return 0, invalid("Inline has %d bytes, and the QP's MaxInline is %d", len(s.Inline), most)
-	default:
-		if l.inline == nil {
-			l.inline = make([]byte, cap(l.wrs)*most)
-		}
-		data := l.inline[i*most:]
-		*wr.SGList, wr.NumSGE = verbs.NewSGE(data[:copy(data, s.Inline)], 0), 1
-		wr.SendFlags |= verbs.IBV_SEND_INLINE
-		return uint64(len(s.Inline)), nil
 	}
+	if l.inline == nil {
+		l.inline = make([]byte, cap(l.WRs)*q.maxInline)
+	}
+	data := l.inline[i*q.maxInline:]
+	*wr.SGList, wr.NumSGE = verbs.NewSGE(data[:copy(data, s.Inline)], 0), 1
+	wr.SendFlags |= verbs.IBV_SEND_INLINE
+	return uint64(len(s.Inline)), nil
 }
 
-func setTarget(q *sendQueue, wr *verbs.SendWR, s *Send, length uint64) error {
-	if q.qp.takesDatagrams() {
-		if err := setDestination(q.qp, wr, s.To); err != nil {
-			return err
-		}
-	}
+func setTarget(wr *verbs.SendWR, s *Send, length uint64) error {
+	wr.SetImmData(ffi.ToBE32(s.Imm))
 	switch s.Op {
-	case OpSend, OpSendImm, OpSendInvalidate:
+	case OpSend, OpSendImm:
 		return nil
-	case OpInvalidate:
-		if length > 0 {
+	case OpSendInvalidate, OpInvalidate:
+		if wr.SetInvalidateRKey(s.InvalidateKey); s.Op == OpInvalidate && length > 0 {
 			return invalid("%v carries no data", s.Op)
 		}
 		return nil
@@ -215,7 +279,7 @@ func setTarget(q *sendQueue, wr *verbs.SendWR, s *Send, length uint64) error {
 		}
 		wr.WR.SetAtomic(target)
 	default:
-		setRemote(wr, &s.Remote)
+		wr.WR.SetRDMA(verbs.SendWRRDMA{RemoteAddr: s.Remote.Addr, RKey: s.Remote.Key})
 	}
 	if length > s.Remote.Len {
 		return fmt.Errorf("%d bytes, of a Remote of %d: %w", length, s.Remote.Len, ErrRange)
@@ -223,20 +287,20 @@ func setTarget(q *sendQueue, wr *verbs.SendWR, s *Send, length uint64) error {
 	return nil
 }
 
-func setDestination(qp *QP, wr *verbs.SendWR, to *AH) error {
+// check reports why a datagram of pd cannot be sent to the handle, which may be nil.
+func (ah *AH) check(pd *PD) error {
 	switch {
-	case to == nil:
+	case ah == nil:
 		return invalid("a datagram needs an address in To")
-	case to.pd == nil:
+	case ah.pd == nil:
 		return notMade("AH in To")
-	case to.closed.Load():
-		return during("its address handle", to.refusal())
-	case to.pd != qp.pd:
+	case ah.closed.Load():
+		return during("its address handle", ah.refusal())
+	case ah.pd != pd:
 		return invalid("its address handle belongs to another PD")
-	case qp.kind == QPTypeSRD:
-		*driver.SRDTarget(wr) = to.target
-	default:
-		wr.WR.SetUD(to.target)
 	}
 	return nil
 }
+
+// oneOf returns a slice of one, without the copy that a literal makes.
+func oneOf[T Send | Recv | Message](p *T) []T { return unsafe.Slice(p, 1) }

@@ -2,305 +2,302 @@ package ibverbs
 
 import (
 	"cmp"
-	"unsafe"
+	"context"
+	"errors"
+	"fmt"
+	"math"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
-	"github.com/genverbs/verbs/ibverbs/internal/ledger"
-	"github.com/genverbs/verbs/ibverbs/internal/quirks"
+	"github.com/genverbs/verbs/ibverbs/internal/errs"
+	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
+	"github.com/genverbs/verbs/ibverbs/internal/queuelock"
 )
 
-// sendQueue is a QP's send queue.
+// sendQueue is a QP's send queue. Its lock guards all that changes.
 type sendQueue struct {
-	workQueue
-	raw   *verbs.QP
-	sends driver.Sends
-	// unsignaled counts the requests since the last signalled one.
-	unsignaled int
-	list       sendList
-	hidden     []hiddenSend
-	hider      *owner // see newHider
+	queue.Send
+	state  *qpstate.Machine
+	pd     *PD
+	common commonOps
+	// one is the chain of the fast post, and list that of the general one.
+	one, list sendList
+	requests  requestSupply
 
-	ops     opSet
-	flushes bool // see QPConfig.Flush
+	cq        *CQ
+	transport *transport
+	// turn is held by the one caller that waits for room, and the others follow in order.
+	turn *queuelock.Turn
+	ops  opSet
+	// longest is the most bytes in a message, and longestRDMA in a read or a write.
+	longest, longestRDMA uint64
+	maxInline            int
 	// signalsAll means that the device gives every request a completion.
 	signalsAll bool
-	// longest is the most bytes in a request, and longestPlain in one that needs no address.
-	longest, longestPlain uint64
+	// noReads means that the peer serves no reads.
+	noReads bool
+	inGo    bool // the driver writes the device's queue itself
 }
 
-// hiddenSend is a request of the current post that is signalled only for the device's sake.
-type hiddenSend struct {
-	index int
-	id    uint64
+// describe works out what the queue allows.
+func (q *sendQueue) describe(port *verbs.PortAttr, hw driver.QP, maxInline uint32) {
+	d, t := q.pd.node.device, q.transport
+	if q.longest = min(uint64(cmp.Or(port.MaxMsgSz, longestBuffer)), longestBuffer); t.onePacket {
+		q.longest = 128 << port.ActiveMTU
+	}
+	if q.ops, q.longestRDMA, q.maxInline = t.ops, q.longest, int(maxInline); t.kind == QPTypeSRD {
+		q.longestRDMA = cmp.Or(uint64(hw.MaxRDMASize), q.longest)
+	}
+	for op := range Op(len(opcodes)) {
+		if (t.failsOnUnknownOp || d.transport == verbs.IBV_TRANSPORT_IWARP) && d.lacking(op) != nil {
+			q.ops &^= 1 << op
+		}
+	}
+	q.one.resize(1, 1)
+	q.one.inline = make([]byte, q.maxInline)
+	q.allowReads(true)
 }
 
-var errNotConnected = invalid("the QP is not connected")
+// allowReads also finds the common operations.
+func (q *sendQueue) allowReads(allowed bool) {
+	d := q.pd.node.device
+	q.noReads, q.common = !allowed, commonOps{}
+	if q.transport.takesDatagrams() || q.signalsAll || d.quirks.ReadsUnsignaledLate || d.quirks.OvertakesReads {
+		return
+	}
+	for _, op := range [...]Op{OpSend, OpSendImm, OpWrite, OpWriteImm, OpRead} {
+		c := commonOp{longest: uint32(q.longest), inlineBelow: uint32(q.maxInline) + 1, opcode: opcodes[op]}
+		if messageOps.has(op) {
+			c.anyRemote = math.MaxUint64
+		} else if op == OpRead {
+			c.inlineBelow, c.need = 0, LocalWrite
+		}
+		if q.ops.has(op) && (op != OpRead || allowed && d.transport != verbs.IBV_TRANSPORT_IWARP) {
+			q.common[op] = c
+		}
+	}
+}
 
-// adjustment changes the flags of a claimed request, or its claim's ID.
-type adjustment func(i int, wr *verbs.SendWR)
+// attach has the queue post to a QP of the device.
+func (q *sendQueue) attach(hw driver.QP) {
+	if q.Raw, q.Driver, q.inGo = hw.Raw, hw.Sends, hw.Sends != nil; hw.Poster != nil {
+		q.Driver = builder{q, hw.Poster}
+	}
+}
 
-// postSend makes few calls for the bulk of all traffic, since each shows beside
-// a provider's twenty nanoseconds. That is a plain chain as long as the last, on
-// a healthy queue with room for it.
-func (qp *QP) postSend(sends []Send) (int, error) {
+// builder posts through a driver.Poster.
+type builder struct {
+	queue  *sendQueue
+	poster driver.Poster
+}
+
+// PostSend keeps the CQ's pollers out. The provider holds a spinlock from call to
+// call, and a direct poll that spun on it would deadlock with the garbage collector.
+func (b builder) PostSend(chain *verbs.SendWR) (*verbs.SendWR, error) {
+	b.queue.cq.core.Lock()
+	defer b.queue.cq.core.Unlock()
+	return b.poster.PostSend(b.queue.Direct, chain)
+}
+
+func (q *sendQueue) path() CallPath {
+	q.Lock()
+	defer q.Unlock()
+	return q.pd.node.device.pathOf(q.Stack, q.inGo)
+}
+
+// PostSend posts a chain of requests, and returns how many the queue accepted.
+// Each of those gets a completion, unless it is [Unsignaled]. It calls ibv_post_send.
+//
+// If any request is invalid, none is posted. [ErrQueueFull] means that the rest
+// can be posted once completions have been taken. The last free place is kept
+// for a signalled request, without which the queue would stay full for ever.
+func (qp *QP) PostSend(sends ...Send) (n int, err error) {
 	if qp == nil {
 		return 0, notMade("QP")
 	}
-	q := &qp.send
-	q.mu.Lock()
-	if !q.plain || len(sends) != len(q.list.wrs) || len(sends) == 0 || q.unsignaled+len(sends) >= q.depth {
-		return q.postAny(sends)
-	}
-	entries := q.ledger.Vacant(len(sends))
-	if entries == nil || qp.state.phase() != phaseReady {
-		return q.postAny(sends)
-	}
-	if q.cq.rationed.Load() {
-		return q.postAny(sends)
-	}
-	first := &q.list.wrs[0]
-	// A lone request saves the call too.
-	n, unsignaled := len(sends), 0
-	if s := &sends[0]; n == 1 && s.Flags == 0 && s.hasOneBuffer(q) && s.Buffer.mr.serves(q.pd) && s.setPlainOp(first) {
-		s.Buffer.describe(first.SGList)
-		first.WRID, first.NumSGE, first.SendFlags, entries[0] = s.ID, 1, verbs.IBV_SEND_SIGNALED, ledger.NewEntry(s.ID, 0)
-	} else if translated, flags := q.translatePlain(first, sends, entries); translated < n {
-		return q.postAny(sends)
-	} else if flags&Unsignaled != 0 {
-		unsignaled = markUnsignaled(sends, entries, q.unsignaled)
-	}
-	q.ledger.Publish(n)
-	var bad *verbs.SendWR
-	var err error
-	if q.sends == nil {
-		bad, err = verbs.PostSendDirect(q.stack, q.raw, first)
-	} else {
-		bad, err = q.sends.PostSend(first)
-	}
-	if bad != nil || err != nil || q.checksForSilence {
-		n, err = q.submitted(q.list.wrs, unsignaled, bad, err)
-		q.mu.Unlock()
-		return n, err
-	}
-	q.unsignaled = unsignaled
-	q.mu.Unlock()
-	return n, nil
-}
-
-// postAny is postSend for every other case. It releases the lock.
-func (q *sendQueue) postAny(sends []Send) (n int, err error) {
-	if err = q.checkOpen(); err == nil && len(sends) > 0 {
-		if err = q.list.build(q, sends); err == nil {
-			n, err = q.submit(q.list.wrs)
-		}
-	}
-	q.mu.Unlock()
+	qp.send.Lock()
+	n, err = qp.send.post(sends, nil, nil)
+	qp.send.Unlock()
 	return n, err
 }
 
-// postClaimed posts requests whose completions go to o.
-func (q *sendQueue) postClaimed(sends []Send, o *owner, adjust adjustment) (int, error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err := q.checkOpen(); err != nil {
-		return 0, err
+// PostFlush posts a signalled request that completes once earlier writes to a
+// range of the peer's memory are visible to all (IBV_FLUSH_GLOBAL) or are in
+// persistent memory (IBV_FLUSH_PERSISTENT). It needs [QPConfig.Flush].
+func (qp *QP) PostFlush(id uint64, target Remote, placement verbs.PlacementType) error {
+	switch {
+	case made(qp) != nil:
+		return made(qp)
+	case !qp.hw.flushes(): // the provider's slot holds garbage unless it was asked for
+		return fmt.Errorf("post flush: %w: the QP was created without QPConfig.Flush", errors.ErrUnsupported)
+	case placement == 0 || placement&^(verbs.IBV_FLUSH_GLOBAL|verbs.IBV_FLUSH_PERSISTENT) != 0:
+		return invalid("unknown placement %v", placement)
+	case target == Remote{} || target.Addr+target.Len < target.Addr: // what Remote.Slice gives for a range out of bounds
+		return fmt.Errorf("post flush of %d bytes at %#x: %w", target.Len, target.Addr, ErrRange)
+	case target.Len > math.MaxUint32:
+		return invalid("a flush has %d bytes, and the most is %d", target.Len, uint32(math.MaxUint32))
 	}
-	if err := q.list.build(q, sends); err != nil {
-		return 0, err
-	}
-	for i := range q.list.wrs {
-		adjust(i, &q.list.wrs[i])
-	}
-	return q.submitCarefully(q.list.wrs, o)
+	return qp.send.postBy(id, func(id uint64) error {
+		return qp.node.device.driver.PostFlush(qp.hw.QP, driver.Flush{ID: id, Addr: target.Addr, Length: target.Len, Key: target.Key, Placement: placement})
+	})
 }
 
-// postOther posts one signalled request by another verb.
-func (q *sendQueue) postOther(id uint64, post func() error) error {
+// postBy posts one signalled request by another verb.
+func (q *sendQueue) postBy(id uint64, post func(id uint64) error) error {
 	if id > MaxID {
 		return badID(id)
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if err := q.checkOpen(); err != nil {
-		return err
+	q.Lock()
+	defer q.Unlock()
+	return q.pd.node.device.postError(q.PostBy(id, post))
+}
+
+// whenRoom calls post, with the lock held, until the queue accepts something, or
+// the sink stops. It polls for room. closed, which may be nil, ends its wait for its turn.
+func (q *sendQueue) whenRoom(ctx context.Context, sink *queue.Sink, closed <-chan struct{}, post func() (int, error)) (n int, err error) {
+	if err := q.turn.Take(ctx, closed); err != nil {
+		return 0, err
 	}
-	n := q.room(1)
-	if n > 0 {
-		q.stage(0, id, 0, nil)
-	}
-	n, err := q.commit(n, 1, false, func(int) (int, error) {
-		if err := post(); err != nil {
+	defer q.turn.End()
+	for {
+		ended := q.Ended()
+		if q.Lock(); !sink.Stopped() {
+			n, err = post()
+		}
+		q.Unlock()
+		switch {
+		case err != ErrQueueFull:
+			return n, err
+		case n > 0:
+			return n, nil
+		}
+		if err = q.cq.await(ctx, &q.Progress, func() (bool, error) {
+			if moved := q.Ended() != ended || sink.Stopped(); moved || q.Due() {
+				return moved, nil
+			}
+			return false, ErrQueueFull // of requests that the ledger does not have
+		}); err != nil {
 			return 0, err
 		}
-		return 1, nil
-	})
-	if n > 0 {
-		q.unsignaled = 0
 	}
+}
+
+// endRun makes sure that a completion is due for all that has been posted, by an empty write.
+func (q *sendQueue) endRun(ctx context.Context, sink *queue.Sink, closed <-chan struct{}) error {
+	_, err := q.whenRoom(ctx, sink, closed, func() (int, error) {
+		if q.Run == 0 {
+			return 0, nil
+		}
+		if err := q.buildInternal(Send{Op: OpWrite}); err != nil {
+			return 0, err
+		}
+		return q.postList(&q.list, nil, nil)
+	})
 	return err
+}
+
+// postLast gives the device a request that nobody hears of, and reports whether it took it.
+func (q *sendQueue) postLast(last Send) bool {
+	q.Lock()
+	defer q.Unlock()
+	return q.buildInternal(last) == nil && q.PostLast(&q.list.SendList)
 }
 
 // The rest is called with the lock held.
 
-// checkOpen returns why the queue takes no request. The QP may have been
-// connected unseen: through its raw handle, or on iWARP by the kernel.
-func (q *sendQueue) checkOpen() error {
-	switch {
-	case q.qp == nil:
-		return notMade("QP")
-	case q.refusal != nil || q.qp.state.phase() >= phaseReady:
-		return q.refusal
+// post is the fast post, of one common request. It makes few calls, since each
+// shows beside a provider's twenty nanoseconds, and leaves all else to postAny.
+func (q *sendQueue) post(sends []Send, sink *queue.Sink, pace *queue.Pace) (int, error) {
+	entry, token := q.Next()
+	if len(sends) != 1 || entry == nil || !q.state.TakesSends() || q.Run+1 >= q.Depth || !sends[0].isSimple() {
+		return q.postAny(sends, sink, pace)
 	}
-	switch state, err := q.qp.deviceState(); {
-	case err != nil || state < verbs.IBV_QPS_RTS:
-		return errNotConnected
-	case state == verbs.IBV_QPS_ERR:
-		q.qp.fail(nil)
-	default:
-		q.qp.state.advance(phaseReady)
-	}
-	return nil
-}
-
-// submit posts a chain of at least one unclaimed request.
-func (q *sendQueue) submit(wrs []verbs.SendWR) (int, error) {
-	if !q.plain || q.qp.state.phase() != phaseReady || q.cq.rationed.Load() ||
-		q.ledger.Room() < len(wrs) || q.unsignaled+len(wrs) >= q.depth {
-		return q.submitCarefully(wrs, nil)
-	}
-	unsignaled := q.unsignaled
-	for i := range wrs {
-		if wr := &wrs[i]; wr.SendFlags&verbs.IBV_SEND_SIGNALED != 0 {
-			unsignaled = 0
-			q.ledger.Stage(i, wr.WRID, 0)
-		} else {
-			unsignaled++
-			q.ledger.Stage(i, wr.WRID, ledger.Unsignaled)
+	s, wr := &sends[0], &q.one.WRs[0]
+	op, flags, options := &q.common[s.Op&7], queue.Flags(s.Flags&Unsignaled), verbs.SendFlags(s.Flags&^Unsignaled)
+	switch b := &s.Buffer; {
+	case s.hasOneBuffer(op) && b.serves(q.pd, op.need):
+		b.describe(wr.SGList)
+		wr.NumSGE, entry.Key = 1, b.mr.lkey
+		if b.loan != 0 {
+			flags |= q.Lend(b.use())
 		}
+	case b.mr == nil && b.length == 0 && len(s.Inline) < int(op.inlineBelow) && uint64(len(s.Inline)) <= s.Remote.Len|op.anyRemote:
+		*wr.SGList, wr.NumSGE, entry.Key = verbs.SGE{}, 0, 0
+		if len(s.Inline) > 0 {
+			*wr.SGList, wr.NumSGE = verbs.NewSGE(q.one.inline[:copy(q.one.inline, s.Inline)], 0), 1
+			options |= verbs.IBV_SEND_INLINE
+		}
+	default:
+		return q.postAny(sends, sink, pace)
 	}
-	q.ledger.Publish(len(wrs))
+	if sink != nil {
+		flags = flags&^queue.Unsignaled | pace.Next(true) | q.Claim(sink)
+	}
+	run := q.Run
+	if q.Run++; flags&queue.Unsignaled == 0 {
+		q.Run, options = 0, options|verbs.IBV_SEND_SIGNALED
+	}
+	s.describe(op, wr)
+	wr.WRID, wr.SendFlags, entry.ID, entry.Flags = token, options, s.ID, flags
+	q.Publish(1)
 	var bad *verbs.SendWR
 	var err error
-	if q.sends == nil {
-		bad, err = verbs.PostSendDirect(q.stack, q.raw, &wrs[0])
+	if q.Driver == nil {
+		bad, err = verbs.PostSendDirect(q.Direct, q.Raw, wr)
 	} else {
-		bad, err = q.sends.PostSend(&wrs[0])
+		bad, err = q.Driver.PostSend(wr)
 	}
-	return q.submitted(wrs, unsignaled, bad, err)
+	if bad == nil && err == nil {
+		return 1, nil
+	}
+	n, err := q.Answered(q.one.WRs, run, pace, bad, err)
+	return n, q.explain(&q.one, n, err)
 }
 
-// submitted follows the device's answer to a chain that the ledger has whole.
-func (q *sendQueue) submitted(wrs []verbs.SendWR, unsignaled int, bad *verbs.SendWR, err error) (int, error) {
-	if bad != nil || err != nil {
-		n, err := q.refused(len(wrs), q.acceptedOf(wrs, bad, err), true, err)
-		return q.finishPost(wrs, n, err)
+// postAny is the general post.
+func (q *sendQueue) postAny(sends []Send, sink *queue.Sink, pace *queue.Pace) (int, error) {
+	if q.pd == nil {
+		return 0, notMade("QP")
 	}
-	q.unsignaled = unsignaled
-	if q.checksForSilence {
-		q.qp.checkSoon()
+	if len(sends) == 0 || q.Refusal() != nil {
+		return 0, q.Refusal()
 	}
-	return len(wrs), nil
-}
-
-func (q *sendQueue) submitCarefully(wrs []verbs.SendWR, o *owner) (int, error) {
-	if err := q.checkOpen(); err != nil {
+	if err := q.list.build(q, sends); err != nil {
 		return 0, err
 	}
-	n, _ := q.admit(wrs[:q.room(len(wrs))])
-	q.hidden = q.hidden[:0]
-	for i := range wrs[:n] {
-		wr, flags, claimant := &wrs[i], ledger.Flags(0), o
-		if q.overtakesReads && wr.Opcode == verbs.IBV_WR_RDMA_READ {
-			flags = ledger.Read
-		}
-		switch {
-		case wr.SendFlags&verbs.IBV_SEND_SIGNALED != 0:
-		case (q.mustSignal(wr) || flags == ledger.Read) && (o != nil || !q.exposed): // only the ledger can hide its completion
-			flags, q.hidden = flags|ledger.Hidden, append(q.hidden, hiddenSend{i, wr.WRID})
-			claimant = cmp.Or(o, q.hider)
-		case q.pd.node.device.quirks.SignalsEverySend:
-			return 0, inRequest(i, wr.WRID, errCannotHide)
-		default:
-			flags = ledger.Unsignaled
-		}
-		wr.WRID = q.stage(i, wr.WRID, flags, claimant)
-	}
-	n, err := q.commit(n, len(wrs), o != nil, func(n int) (int, error) { return q.toDevice(wrs[:n]) })
-	for _, h := range q.hidden { // a prepared chain is posted again
-		wrs[h.index].WRID = h.id
-	}
-	return q.finishPost(wrs, n, err)
+	return q.postList(&q.list, sink, pace)
 }
 
-// mustSignal reports whether the device needs a request to be signalled.
-func (q *sendQueue) mustSignal(wr *verbs.SendWR) bool {
-	h := &q.pd.node.device.quirks
-	var length uint64
-	for _, sge := range unsafe.Slice(wr.SGList, wr.NumSGE) {
-		length += uint64(sge.Length)
-	}
-	return q.signalsAll || h.ReadsUnsignaledLate && length >= quirks.ZeroCopyFrom
-}
-
-// toDevice posts the start of a chain, and leaves the chain as it was.
-func (q *sendQueue) toDevice(wrs []verbs.SendWR) (int, error) {
-	last := &wrs[len(wrs)-1]
-	next := last.Next
-	last.Next = nil
-	q.toggleHidden(wrs)
-	var bad *verbs.SendWR
-	var err error
-	if q.sends == nil {
-		bad, err = verbs.PostSendDirect(q.stack, q.raw, &wrs[0])
-	} else {
-		bad, err = q.sends.PostSend(&wrs[0])
-	}
-	q.toggleHidden(wrs)
-	last.Next = next
-	return q.acceptedOf(wrs, bad, err), err
-}
-
-func (q *sendQueue) toggleHidden(wrs []verbs.SendWR) {
-	for _, h := range q.hidden {
-		if h.index < len(wrs) {
-			wrs[h.index].SendFlags ^= verbs.IBV_SEND_SIGNALED
-		}
-	}
-}
-
-func (q *sendQueue) acceptedOf(wrs []verbs.SendWR, bad *verbs.SendWR, err error) int {
-	if bad == nil && q.pd.node.device.quirks.QueuesWithoutBadWR {
-		return len(wrs)
-	}
-	return acceptedOf(wrs, bad, err)
-}
-
-// finishPost follows a post that got n requests accepted.
-func (q *sendQueue) finishPost(wrs []verbs.SendWR, n int, err error) (int, error) {
-	_, q.unsignaled = q.admit(wrs[:n])
-	if err != nil && n < len(wrs) && !isQueueFull(err) {
-		err = q.pd.node.device.explain(err, featuresOf(wrs[n].Opcode)...)
+func (q *sendQueue) postList(l *sendList, sink *queue.Sink, pace *queue.Pace) (int, error) {
+	n, err := q.Post(&l.SendList, sink, pace)
+	if err != nil {
+		err = q.explain(l, n, err)
 	}
 	return n, err
 }
 
-// admit stops short of a queue full of unsignalled requests. It returns how
-// many may be posted, and q.unsignaled after them.
-func (q *sendQueue) admit(wrs []verbs.SendWR) (n, unsignaled int) {
-	if q.signalsAll {
-		return len(wrs), 0
+// buildInternal makes the list one request that nobody hears of.
+func (q *sendQueue) buildInternal(s Send) error {
+	err := q.list.build(q, []Send{s})
+	q.list.Entries[0].Flags |= queue.Internal
+	q.list.Flags |= queue.Internal
+	return err
+}
+
+// explain adds to the error, which may be nil, of a post that got n requests accepted.
+func (q *sendQueue) explain(l *sendList, n int, err error) error {
+	d := q.pd.node.device
+	if err = d.postError(err); err != ErrQueueFull && err != errNotConnected && err != q.Refusal() && n < len(l.WRs) {
+		return d.explain(err, featuresOf(l.WRs[n].Opcode)...)
 	}
-	unsignaled = q.unsignaled
-	for i := range wrs {
-		switch {
-		case wrs[i].SendFlags&verbs.IBV_SEND_SIGNALED != 0:
-			unsignaled = 0
-		case unsignaled+1 >= q.depth:
-			return i, unsignaled
-		default:
-			unsignaled++
-		}
+	return err
+}
+
+// postError names the cause of a bare errno.
+func (d *Device) postError(err error) error {
+	if !errors.Is(err, ErrDeviceFailed) && d.isGone(err) {
+		return d.failed(err)
 	}
-	return len(wrs), unsignaled
+	return errs.Explain(err)
 }

@@ -3,7 +3,7 @@ package ibverbs
 import (
 	"cmp"
 
-	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
 
 // QueueStats counts the requests of a work queue, unsignalled ones too. Posted
@@ -17,7 +17,8 @@ type QueueStats struct {
 	// Failed counts those that ended with an error or were flushed.
 	Failed uint64
 	// Dropped counts those that were outstanding when the QP was reset or
-	// closed, or when the counts became Partial.
+	// closed, or when the counts became Partial, and the datagrams that were too
+	// long for a [RecvRing].
 	Dropped uint64
 	// Outstanding counts the rest.
 	Outstanding uint64
@@ -40,8 +41,8 @@ func (qp *QP) Stats() QPStats {
 	if made(qp) != nil {
 		return QPStats{}
 	}
-	send, sendErr := qp.send.stats()
-	recv, recvErr := qp.recv.stats()
+	send, sendErr := statsOf(&qp.send.Work)
+	recv, recvErr := statsOf(&qp.recv.Work)
 	return QPStats{Send: send, Recv: recv, LastError: cmp.Or(qp.knownCause(), sendErr, recvErr)}
 }
 
@@ -50,34 +51,14 @@ func (s *SRQ) Stats() QueueStats {
 	if made(s) != nil {
 		return QueueStats{}
 	}
-	stats, _ := s.recv.stats()
-	if s.node.Closed() {
-		stats.Dropped, stats.Outstanding = stats.Dropped+stats.Outstanding, 0
-	}
+	stats, _ := statsOf(&s.recv.Work)
 	return stats
 }
 
-// stats takes both locks, since a post publishes requests that the device may yet refuse.
-func (q *workQueue) stats() (QueueStats, error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.poller.Lock()
-	defer q.poller.Unlock()
-	posted, ended := q.ledger.Posted(), q.ledger.Ended()
+func statsOf(q *queue.Work) (QueueStats, error) {
+	s := q.Stats()
 	return QueueStats{
-		Posted: posted, Completed: ended - q.failures.count - q.dropped, Failed: q.failures.count, Dropped: q.dropped,
-		Outstanding: posted - ended, Partial: q.exposed,
-	}, q.failures.last.Err()
-}
-
-// failureCount is kept by the path of failed completions alone.
-type failureCount struct {
-	count uint64
-	last  Completion // that was not a flush
-}
-
-func (f *failureCount) add(c Completion) {
-	if f.count++; c.status != verbs.IBV_WC_WR_FLUSH_ERR {
-		f.last = c
-	}
+		Posted: s.Posted, Completed: s.Ended - s.Failed - s.Dropped, Failed: s.Failed, Dropped: s.Dropped,
+		Outstanding: s.Posted - s.Ended, Partial: s.Exposed,
+	}, asCompletion(&s.LastFailure).Err()
 }

@@ -1,6 +1,7 @@
 package ibverbs
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/genverbs/verbs"
@@ -37,6 +38,17 @@ func (e *CompletionError) Error() string {
 // Is reports whether target is [ErrFlushed] and the request was flushed.
 func (e *CompletionError) Is(target error) bool {
 	return target == ErrFlushed && e.Status == verbs.IBV_WC_WR_FLUSH_ERR
+}
+
+// explain returns the error of a failed completion, with the cause if it was flushed. No lock is held.
+func explain(ctx context.Context, qp *QP, c *Completion) *CompletionError {
+	err := &CompletionError{ID: c.id, QPN: c.qpn, Status: c.status, VendorErr: c.vendorErr}
+	if qp != nil && c.status == verbs.IBV_WC_WR_FLUSH_ERR {
+		err.Cause = qp.cause(ctx)
+	} else if qp != nil {
+		err.Cause = qp.lostAddressCause(ctx, c.status)
+	}
+	return err
 }
 
 // Unwrap returns e.Cause.

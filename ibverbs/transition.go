@@ -70,21 +70,21 @@ func (t transition) checkValues(limits *verbs.DeviceAttr) error {
 
 // diagnose finds what the device objected to, since it gives only an errno. The
 // tables never refuse a transition by themselves, as a device may allow more.
-func (t transition) diagnose(kind verbs.QPType, from verbs.QPState, err error) error {
+func (t transition) diagnose(kind *transport, from verbs.QPState, err error) error {
 	to := from
 	if t.mask&verbs.IBV_QP_STATE != 0 {
 		to = t.attr.QPState
 	}
 	rule, possible := transitionRule(from, to)
 	given := t.mask &^ verbs.IBV_QP_STATE
-	missing, extra := required(kind, from, to)&^given, given&^((rule.required|rule.optional)&attributesOf[kind])
+	missing, extra := kind.required(from, to)&^given, given&^((rule.required|rule.optional)&kind.attributes)
 	switch {
 	case !possible:
 		return t.refuse(verbs.IBV_QP_STATE, fmt.Sprintf("there is no such transition from %v", from), err)
 	case missing != 0:
 		return t.refuse(missing, fmt.Sprintf("required from %v, and missing", from), err)
 	case extra != 0:
-		return t.refuse(extra, fmt.Sprintf("not allowed from %v for %v", from, kind), err)
+		return t.refuse(extra, fmt.Sprintf("not allowed from %v for %v", from, kind.kind), err)
 	case given&verbs.IBV_QP_AV != 0 && unreachable(err):
 		return t.refuse(verbs.IBV_QP_AV, "the peer's address cannot be reached from this QP's GID", err)
 	case given&unchecked != 0:

@@ -13,13 +13,6 @@ const (
 	requesterAttributes = verbs.IBV_QP_TIMEOUT | verbs.IBV_QP_RETRY_CNT | verbs.IBV_QP_RNR_RETRY | verbs.IBV_QP_MAX_QP_RD_ATOMIC
 )
 
-var attributesOf = map[verbs.QPType]verbs.QPAttrMask{
-	verbs.IBV_QPT_RC: connectedAttributes | responderAttributes | requesterAttributes,
-	verbs.IBV_QPT_UC: connectedAttributes,
-	verbs.IBV_QPT_UD: commonAttributes | verbs.IBV_QP_QKEY,
-	QPTypeSRD:        commonAttributes | verbs.IBV_QP_QKEY,
-}
-
 // rule lists a transition's attributes, for the types of QP that have them.
 type rule struct{ required, optional verbs.QPAttrMask }
 
@@ -49,7 +42,7 @@ func transitionRule(from, to verbs.QPState) (r rule, possible bool) {
 	return r, possible || to == verbs.IBV_QPS_RESET || to == verbs.IBV_QPS_ERR && from != verbs.IBV_QPS_RESET
 }
 
-func required(kind verbs.QPType, from, to verbs.QPState) verbs.QPAttrMask {
+func (t *transport) required(from, to verbs.QPState) verbs.QPAttrMask {
 	r, _ := transitionRule(from, to)
-	return r.required & attributesOf[kind]
+	return r.required & t.attributes
 }

@@ -230,6 +230,8 @@ func (c *Conn) abort(cause error) error {
 	// A peer on the same device may be the first to say that it has gone.
 	if c.lease != nil && c.lease.removed.Load() {
 		cause = ErrDeviceRemoved
+	} else if qp := c.queues.qp; qp != nil && errors.Is(cause, ErrDisconnected) && errors.Is(qp.PD().Device().Err(), ibverbs.ErrDeviceFailed) {
+		cause = qp.PD().Device().Err() // on iWARP, stopping the QP disconnects
 	}
 	// In this order, whoever sees a flush finds its cause in Err.
 	c.stop(cause)

@@ -175,9 +175,10 @@ func (s *Suite) TestDatagramTooLongForARingDoesNotEndIt() {
 	config := ibverbs.QPConfig{Type: verbs.IBV_QPT_UD, QKey: 7}
 	receiver := r.QP(config)
 	sender := r.DatagramEnd(r.QP(config), receiver.Endpoint())
-	ring, err := receiver.CreateRecvRing(4, 256)
+	ring, err := receiver.CreateRecvRing(4, 128)
 	require.NoError(t, err)
-	sender.Send(ibverbs.Send{Buffer: r.Alloc(256, 0).Buffer()}, ibverbs.Send{Buffer: r.Text("small")})
+	sender.Send(ibverbs.Send{Buffer: r.Alloc(129, 0).Buffer()}, ibverbs.Send{Buffer: r.Text("small")})
 	r.Succeed(sender.SendCQ(), 2)
-	assert.Equal(t, "small", string(next(r, ring).Data[ibverbs.GRHSize:]))
+	assert.Equal(t, "small", string(next(r, ring).Payload()))
+	assert.EqualValues(t, 1, receiver.Stats().Recv.Dropped)
 }

@@ -155,14 +155,22 @@ func TestAQPThatGoesWithRequestsLeavesItsCQUsable(t *testing.T) {
 	})
 }
 
-func TestOnlyAnIdleQPIsReset(t *testing.T) {
+func TestOnlyAnIdleQPIsResetInPlace(t *testing.T) {
 	l := newLink(openLibefa(t), ibverbs.QPConfig{})
-	reset := func() error { return l.b.Modify(&verbs.QPAttr{QPState: verbs.IBV_QPS_RESET}, verbs.IBV_QP_STATE) }
 	l.expect(1)
-	require.ErrorIs(t, reset(), errors.ErrUnsupported)
-	require.NoError(t, l.Try(l.a, l.request(ibverbs.OpSend, 1)).Err())
+	require.NoError(t, l.b.Reset())
+	assert.EqualValues(t, 1, l.b.Stats().Recv.Dropped)
+
+	// A QP whose handle is lent cannot be replaced.
+	require.NotNil(t, l.b.Raw())
+	assert.ErrorIs(t, l.b.Reset(), errors.ErrUnsupported)
+	to, err := l.a.CreateAH(l.b.Endpoint(), ibverbs.Route{})
+	require.NoError(t, err)
+	l.expect(1)
+	send := l.request(ibverbs.OpSend, 1)
+	send.To = to
+	require.NoError(t, l.Try(l.a, send).Err())
 	l.Succeed(l.b.RecvCQ(), 1)
-	assert.NoError(t, reset())
 }
 
 // A region that is closed under a request is the QP's own mistake, for which efa raises no event.

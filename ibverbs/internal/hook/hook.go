@@ -37,6 +37,8 @@ type Core[D, Q, O any] struct {
 	Connected func(*Q)
 	// Abort is QP.Abort with a cause for QP.Err, unless it has one.
 	Abort func(qp *Q, cause error) error
+	// OnDone calls f once, when QP.Done is closed. f may be called with any lock held, and must not block.
+	OnDone func(qp *Q, f func())
 	// Presume sets the cause to give if the QP is flushed and nothing says why.
 	Presume func(qp *Q, cause error)
 	// ProtectCQ treats the QP's send CQ as one of the default size, which cannot overrun.

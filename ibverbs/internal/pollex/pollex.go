@@ -15,7 +15,7 @@ import (
 
 // WithTimestamp is a flag that no provider sets. Such a completion has its
 // timestamp, low bits first, in VendorErr, PKeyIndex and the padding at its end.
-const WithTimestamp verbs.WCFlags = 1 << 30
+const WithTimestamp verbs.WCFlags = 1 << 7
 
 // These fields are read only if they are asked for. LIDs stands
 // for the three that say where on InfiniBand a datagram came from.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"runtime"
 	"sync/atomic"
+
+	"github.com/genverbs/verbs/ibverbs/internal/errs"
 )
 
 // Turn is a lock whose wait can be cancelled. Only a contender touches its channel.
@@ -16,14 +18,21 @@ type Turn struct {
 // NewTurn returns a turn that is free.
 func NewTurn() *Turn { return &Turn{handed: make(chan struct{}, 1)} }
 
-// Take waits for the turn. It looks at ctx only if the turn is taken.
-func (t *Turn) Take(ctx context.Context) error {
+// Free reports whether nobody has the turn.
+func (t *Turn) Free() bool { return t.wanting.Load() == 0 }
+
+// Take waits for the turn, in the order of the calls. If it must wait, it gives
+// up when ctx ends, and with ErrClosed when closed, which may be nil, is closed.
+func (t *Turn) Take(ctx context.Context, closed <-chan struct{}) error {
 	if t.wanting.Add(1) == 1 {
 		return nil
 	}
 	select {
 	case <-t.handed:
 		return nil
+	case <-closed:
+		t.withdraw()
+		return errs.ErrClosed
 	case <-ctx.Done():
 	}
 	t.withdraw()

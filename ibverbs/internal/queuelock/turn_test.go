@@ -24,7 +24,7 @@ func TestCancelledWaitsNeitherLoseNorDoubleTheTurn(t *testing.T) {
 		all.Go(func() {
 			// On a busy machine the first turns can all pass without two goroutines meeting.
 			for i := 0; i < 20_000 || refused.Load() == 0 && i < 20_000_000; i++ {
-				if turn.Take(ctx) != nil {
+				if turn.Take(ctx, nil) != nil {
 					refused.Add(1)
 					continue
 				}

@@ -92,6 +92,8 @@ type Quirks struct {
 	// OutlivesReset: a transfer in progress goes on through the error state, a
 	// reset and the deregistration of its region. Only destroying the QP ends it.
 	OutlivesReset bool
+	// WritesAfterError: a packet of the peer's may still land after the move to the error state, until a reset.
+	WritesAfterError bool
 	// SignalsEverySend: an unsignalled send is refused.
 	SignalsEverySend bool
 	// NeedsRecvSGE: a receive or a read with no scatter entry is refused, or uses a stale one.

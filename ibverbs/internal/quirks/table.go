@@ -113,6 +113,7 @@ var table = map[string]Quirks{
 		PollsDestroyedQP:     true, // cqe_get_qp
 	},
 	"rxe": {
+		WritesAfterError:       true,        // kernel rxe_qp_error does not wait for the responder's task, as rxe_qp_reset does
 		NoSyscall:              Poll | Recv, // post_send_db, ibv_cmd_req_notify_cq
 		Lacks:                  Timestamps,  // rxe_create_cq_ex
 		FlushNeedsModifyQP:     true,        // rxe_post_recv has no doorbell

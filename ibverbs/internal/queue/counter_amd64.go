@@ -1,6 +1,6 @@
 //go:build !race
 
-package ledger
+package queue
 
 import "sync/atomic"
 

@@ -1,6 +1,6 @@
 //go:build !amd64 || race
 
-package ledger
+package queue
 
 import "sync/atomic"
 

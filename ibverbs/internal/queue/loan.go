@@ -1,0 +1,31 @@
+package queue
+
+import "sync/atomic"
+
+// Loan counts the outstanding requests that have one buffer of a pool.
+type Loan struct {
+	users atomic.Int32
+	idle  atomic.Pointer[func()]
+}
+
+// InUse reports whether a request has the buffer.
+func (l *Loan) InUse() bool { return l.users.Load() > 0 }
+
+// WhenIdle calls f once, when no request has the buffer. f may run at once, or with any lock of this package held.
+func (l *Loan) WhenIdle(f func()) {
+	if l.idle.Store(&f); !l.InUse() {
+		l.becomeIdle()
+	}
+}
+
+func (l *Loan) release() {
+	if l.users.Add(-1) == 0 && l.idle.Load() != nil {
+		l.becomeIdle()
+	}
+}
+
+func (l *Loan) becomeIdle() {
+	if f := l.idle.Swap(nil); f != nil {
+		(*f)()
+	}
+}
