@@ -20,7 +20,7 @@ var (
 	ErrRefused error = refusedError{}
 	// ErrUnreachable means that no RDMA device has a route to the address, or
 	// that the host did not answer.
-	ErrUnreachable = errors.New("address unreachable over RDMA")
+	ErrUnreachable = ibverbs.ErrUnreachable
 	// ErrDisconnected means that the peer ended the connection or gave up the
 	// handshake, or that its process ended.
 	ErrDisconnected = errors.New("peer disconnected")

@@ -30,6 +30,9 @@ func Hint(err error, hint string) error { return &hinted{err, hint} }
 
 // Explain adds the causes that any call can meet, for which the kernel gives a bare errno.
 func Explain(err error) error {
+	if err == nil {
+		return nil
+	}
 	call, failed := errors.AsType[*ffi.Error](err)
 	if _, explained := errors.AsType[*hinted](err); !failed || explained || errors.Is(err, ErrNoDevice) {
 		return err

@@ -75,5 +75,5 @@ func (c *channel) ownAddress(local netip.Addr, is4 bool) (netip.Addr, error) {
 			return address, nil
 		}
 	}
-	return netip.Addr{}, diagnose(fmt.Errorf("no device of this host has an address of that IP version: %w", syscall.ENODEV))
+	return netip.Addr{}, diagnoseDevice(fmt.Errorf("no device of this host has an address of that IP version: %w", syscall.ENODEV))
 }

@@ -14,6 +14,7 @@ import (
 
 // channel is an event channel, and the goroutine that reads it.
 type channel struct {
+	opener
 	manager *Manager
 	raw     *rdmacm.EventChannel
 	watcher *pollfd.Watcher
@@ -25,20 +26,26 @@ type channel struct {
 	// Guarded by the manager.
 	ids  map[*rdmacm.CMID]*id
 	refs int
+	// failed means that the kernel has destroyed the identifiers, or is about to.
+	failed bool
 }
 
-func watch(m *Manager, raw *rdmacm.EventChannel) (c *channel, err error) {
-	c = &channel{manager: m, raw: raw, ids: make(map[*rdmacm.CMID]*id)}
+func watch(m *Manager, o opener, raw *rdmacm.EventChannel) (c *channel, err error) {
+	c = &channel{opener: o, manager: m, raw: raw, ids: make(map[*rdmacm.CMID]*id)}
 	if c.watcher, err = pollfd.Watch(int(raw.FD), c.dispatch, c.fail); err != nil {
+		o.close()
 		return nil, errors.Join(err, rdmacm.DestroyEventChannel(raw))
 	}
 	return c, nil
 }
 
 // create makes a raw identifier whose events go to owner.
-func (c *channel) create(owner *id, space rdmacm.PortSpace) (*rdmacm.CMID, error) {
+func (c *channel) create(owner *id, space rdmacm.PortSpace) (raw *rdmacm.CMID, err error) {
 	c.reading.RLock()
-	raw, err := rdmacm.CreateID(c.raw, 0, space)
+	err = c.call(func() (err error) {
+		raw, err = rdmacm.CreateID(c.raw, 0, space)
+		return err
+	})
 	c.reading.RUnlock()
 	if err != nil {
 		return nil, err
@@ -56,8 +63,12 @@ func (c *channel) destroy(raw *rdmacm.CMID) error {
 	}
 	c.manager.mu.Lock()
 	delete(c.ids, raw)
+	failed := c.failed
 	c.manager.mu.Unlock()
-	return rdmacm.DestroyID(raw)
+	if err := c.call(func() error { return rdmacm.DestroyID(raw) }); !failed {
+		return err
+	}
+	return nil
 }
 
 // release drops a reference. After the last one the caller must call close.
@@ -72,6 +83,15 @@ func (c *channel) release() (last bool) {
 	return c.refs == 0
 }
 
+// retire makes new identifiers get a new channel.
+func (c *channel) retire() {
+	c.manager.mu.Lock()
+	defer c.manager.mu.Unlock()
+	if c.manager.current == c {
+		c.manager.current = nil
+	}
+}
+
 // leave is release for any goroutine but the channel's.
 func (c *channel) leave() {
 	if c.release() {
@@ -82,13 +102,18 @@ func (c *channel) leave() {
 func (c *channel) close() {
 	c.watcher.Stop()
 	_ = rdmacm.DestroyEventChannel(c.raw) // fails only without the library
+	c.opener.close()
 }
 
 // dispatch reads one event. It is acknowledged before any handler runs, so
 // destroying an identifier never waits for one.
 func (c *channel) dispatch() error {
 	c.reading.Lock()
-	raw, err := rdmacm.GetCMEvent(c.raw)
+	var raw *rdmacm.CMEvent
+	err := c.call(func() (err error) {
+		raw, err = rdmacm.GetCMEvent(c.raw)
+		return err
+	})
 	c.reading.Unlock()
 	if err != nil {
 		return err
@@ -120,29 +145,32 @@ func (c *channel) dispatch() error {
 			go c.close()
 		}
 	case request != nil:
-		_ = rdmacm.DestroyID(request) // the listener has closed; the peer gets a rejection
+		_ = c.call(func() error { return rdmacm.DestroyID(request) }) // the listener has closed; the peer gets a rejection
 	}
 	return err
 }
 
 // fail ends every identifier, as none will hear of anything again. New ones
-// get a new channel.
+// get a new channel. Severing the file tells the peers, and frees the ports.
 func (c *channel) fail(err error) {
+	c.retire()
 	m := c.manager
 	m.mu.Lock()
-	if m.current == c {
-		m.current = nil
-	}
 	ids := slices.Collect(maps.Values(c.ids))
 	c.refs++ // as in dispatch
 	closing := c.refs == 1
+	c.failed = true
 	m.mu.Unlock()
 	for _, id := range ids {
 		if id != nil {
 			id.deliver(driver.ConnEvent{Kind: driver.Failed, Err: fmt.Errorf("read connection events: %w", err)})
 		}
 	}
-	if c.release() && !closing {
-		go c.close()
+	if !closing {
+		go func() {
+			c.watcher.Stop()
+			_ = sever(c.raw.FD) // or else the last identifier closes it
+			c.leave()
+		}()
 	}
 }

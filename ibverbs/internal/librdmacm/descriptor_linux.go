@@ -25,16 +25,17 @@ func spareDescriptors() error {
 
 // Sever makes the kernel let go of a context that librdmacm owns. Removing a
 // Soft-RoCE device waits for that, and librdmacm closes a context only if it
-// later finds another device. Since it may, the descriptors are not closed but
-// replaced, by one on which every command fails.
+// later finds another device. Since it may, the descriptors stay open.
 func (*Manager) Sever(context *verbs.Context) error {
+	return errors.Join(sever(context.CmdFD), sever(context.AsyncFD))
+}
+
+// sever replaces a descriptor by one on which every command fails.
+func sever(fd int32) error {
 	dead, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(dead)
-	return errors.Join(
-		unix.Dup3(dead, int(context.CmdFD), unix.O_CLOEXEC),
-		unix.Dup3(dead, int(context.AsyncFD), unix.O_CLOEXEC),
-	)
+	return unix.Dup3(dead, int(fd), unix.O_CLOEXEC)
 }

@@ -12,3 +12,5 @@ func spareDescriptors() error { return nil }
 
 // Sever has nothing to let go of on this system.
 func (*Manager) Sever(*verbs.Context) error { return errors.ErrUnsupported }
+
+func sever(int32) error { return errors.ErrUnsupported }

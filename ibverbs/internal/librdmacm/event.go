@@ -50,7 +50,7 @@ func translate(raw *rdmacm.CMEvent) driver.ConnEvent {
 	case driver.Unreachable:
 		// The kernel gives a negative errno, and librdmacm -1 for its own failures.
 		if raw.Status == -1 {
-			e.Kind, e.Err = driver.Failed, diagnose(fmt.Errorf("%v: librdmacm could not open or query the device", raw.Event))
+			e.Kind, e.Err = driver.Failed, diagnoseDevice(fmt.Errorf("%v: librdmacm could not open or query the device", raw.Event))
 		}
 	case driver.Rejected:
 		// iWARP gives an errno in place of a reason.

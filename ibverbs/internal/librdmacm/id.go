@@ -51,11 +51,13 @@ func (i *id) SetHandler(handle func(driver.ConnEvent)) { i.handle = handle }
 
 func (i *id) SetTrafficClass(class uint8) error {
 	i.trafficClass = class
-	return setTrafficClass(i.raw, class)
+	return i.channel.setTrafficClass(i.raw, class)
 }
 
-func setTrafficClass(raw *rdmacm.CMID, class uint8) error {
-	return rdmacm.SetOption(raw, rdmacm.RDMA_OPTION_ID, rdmacm.RDMA_OPTION_ID_TOS, []byte{class})
+func (c *channel) setTrafficClass(raw *rdmacm.CMID, class uint8) error {
+	return c.call(func() error {
+		return rdmacm.SetOption(raw, rdmacm.RDMA_OPTION_ID, rdmacm.RDMA_OPTION_ID_TOS, []byte{class})
+	})
 }
 
 func (i *id) ResolveAddr(local, remote netip.AddrPort) error {
@@ -75,7 +77,7 @@ func (i *id) ResolveAddr(local, remote netip.AddrPort) error {
 		return err
 	}
 	i.anyPort = local.Port() == 0
-	return i.explainBind(local, rdmacm.ResolveAddr(i.raw, source, destination, resolveLimit))
+	return i.explainBind(local, i.channel.call(func() error { return rdmacm.ResolveAddr(i.raw, source, destination, resolveLimit) }))
 }
 
 func (i *id) ResolveRoute() error {
@@ -83,7 +85,7 @@ func (i *id) ResolveRoute() error {
 	if local := rdmacm.GetLocalAddr(i.raw).AddrPort(); i.anyPort && isIWARP(i.raw) && tcpHolds(local) {
 		return fmt.Errorf("TCP has port %d: %w", local.Port(), syscall.EADDRINUSE)
 	}
-	return rdmacm.ResolveRoute(i.raw, resolveLimit)
+	return i.channel.call(func() error { return rdmacm.ResolveRoute(i.raw, resolveLimit) })
 }
 
 func (i *id) Route() driver.Route {
@@ -91,8 +93,11 @@ func (i *id) Route() driver.Route {
 	return driver.Route{Local: local, Remote: remote, Context: i.raw.Verbs, Port: i.raw.PortNum}
 }
 
-func (i *id) QPAttr(attr *verbs.QPAttr) (verbs.QPAttrMask, error) {
-	mask, err := rdmacm.InitQPAttr(i.raw, attr)
+func (i *id) QPAttr(attr *verbs.QPAttr) (mask verbs.QPAttrMask, err error) {
+	err = i.channel.call(func() (err error) {
+		mask, err = rdmacm.InitQPAttr(i.raw, attr)
+		return err
+	})
 	if mask&verbs.IBV_QP_STATE == 0 {
 		mask = 0 // iWARP names the port even when there is no move
 	}
@@ -115,15 +120,16 @@ func connParam(params driver.ConnParams) *rdmacm.ConnParam {
 }
 
 func (i *id) Connect(params driver.ConnParams) error {
+	connect := func() error { return rdmacm.Connect(i.raw, connParam(params)) }
 	if !isIWARP(i.raw) {
-		return rdmacm.Connect(i.raw, connParam(params))
+		return i.channel.call(connect)
 	}
 	// siw makes its TCP connection inside the call, which can take minutes.
 	params.Data = append([]byte(nil), params.Data...)
 	i.dial.Store(&pendingDial{answered: make(chan struct{})})
 	i.connecting.Add(1)
 	go func() {
-		err := uninterrupted(func() error { return rdmacm.Connect(i.raw, connParam(params)) })
+		err := i.channel.call(func() error { return uninterrupted(connect) })
 		i.connecting.Done()
 		if errors.Is(err, syscall.EADDRNOTAVAIL) {
 			err = syscall.EADDRINUSE // TCP has a connection between these two ports
@@ -150,15 +156,23 @@ func (i *id) Socket() (func() (driver.Traffic, error), error) {
 	return tcpTraffic(route.Local, route.Remote)
 }
 
-func (i *id) Accept(params driver.ConnParams) error { return rdmacm.Accept(i.raw, connParam(params)) }
-func (i *id) Reject(data []byte) error              { return rdmacm.Reject(i.raw, data) }
-func (i *id) Establish() error                      { return rdmacm.Establish(i.raw) }
+func (i *id) Accept(params driver.ConnParams) error {
+	return i.channel.call(func() error { return rdmacm.Accept(i.raw, connParam(params)) })
+}
+
+func (i *id) Reject(data []byte) error {
+	return i.channel.call(func() error { return rdmacm.Reject(i.raw, data) })
+}
+
+func (i *id) Establish() error {
+	return i.channel.call(func() error { return rdmacm.Establish(i.raw) })
+}
 
 func (i *id) Disconnect() error {
 	if i.Pending() != nil {
 		return syscall.EINVAL // the kernel would wait for the answer
 	}
-	return rdmacm.Disconnect(i.raw)
+	return i.channel.call(func() error { return rdmacm.Disconnect(i.raw) })
 }
 
 func (i *id) Join(group netip.Addr, sendOnly bool) (err error) {
@@ -169,7 +183,7 @@ func (i *id) Join(group netip.Addr, sendOnly bool) (err error) {
 	if attr.Addr, err = toSockaddr(netip.AddrPortFrom(group, 0)); err != nil {
 		return err
 	}
-	if err = rdmacm.JoinMulticastEx(i.raw, &attr, 0); err == nil {
+	if err = i.channel.call(func() error { return rdmacm.JoinMulticastEx(i.raw, &attr, 0) }); err == nil {
 		i.group = attr.Addr
 	}
 	return err
@@ -179,7 +193,7 @@ func (i *id) Close() error {
 	i.connecting.Wait()
 	if i.group != nil {
 		// This frees the library's record. If the kernel refuses, it leaves as it destroys.
-		_ = rdmacm.LeaveMulticast(i.raw, i.group)
+		_ = i.channel.call(func() error { return rdmacm.LeaveMulticast(i.raw, i.group) })
 	}
 	err := errors.Join(i.channel.destroy(i.ipv4), i.channel.destroy(i.raw))
 	i.channel.leave()

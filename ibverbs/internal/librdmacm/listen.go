@@ -13,33 +13,39 @@ import (
 
 func (i *id) Bind(local netip.AddrPort) (err error) {
 	if local.Addr() != netip.IPv6Unspecified() {
-		return i.explainBind(local, bind(i.raw, local))
+		return i.explainBind(local, i.channel.bind(i.raw, local))
 	}
 	on := binary.NativeEndian.AppendUint32(nil, 1)
-	if err := rdmacm.SetOption(i.raw, rdmacm.RDMA_OPTION_ID, rdmacm.RDMA_OPTION_ID_AFONLY, on); err != nil {
+	if err := i.channel.call(func() error {
+		return rdmacm.SetOption(i.raw, rdmacm.RDMA_OPTION_ID, rdmacm.RDMA_OPTION_ID_AFONLY, on)
+	}); err != nil {
 		return err
 	}
-	if err := bind(i.raw, local); err != nil {
+	if err := i.channel.bind(i.raw, local); err != nil {
 		return i.explainBind(local, err)
 	}
 	if i.ipv4, err = i.channel.create(i, i.raw.PS); err != nil {
 		return err
 	}
 	if i.trafficClass != 0 {
-		if err := setTrafficClass(i.ipv4, i.trafficClass); err != nil {
+		if err := i.channel.setTrafficClass(i.ipv4, i.trafficClass); err != nil {
 			return err
 		}
 	}
 	local = netip.AddrPortFrom(netip.IPv4Unspecified(), i.Route().Local.Port())
-	return i.explainBind(local, bind(i.ipv4, local))
+	return i.explainBind(local, i.channel.bind(i.ipv4, local))
 }
 
-func bind(raw *rdmacm.CMID, local netip.AddrPort) error {
+func (c *channel) bind(raw *rdmacm.CMID, local netip.AddrPort) error {
 	sockaddr, err := toSockaddr(local)
 	if err != nil {
 		return err
 	}
-	return rdmacm.BindAddr(raw, sockaddr)
+	err = c.call(func() error { return rdmacm.BindAddr(raw, sockaddr) })
+	if errors.Is(err, syscall.ENODEV) && rdmacm.GetLocalAddr(raw).AddrPort().Port() != 0 { // the kernel has found the device
+		return diagnoseDevice(err)
+	}
+	return err
 }
 
 // explainBind corrects the error of a call that took a local address. When a
@@ -63,7 +69,7 @@ func (c *channel) deviceOf(address netip.Addr) (name string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err = bind(trial, netip.AddrPortFrom(address, 0)); err == nil && trial.Verbs != nil {
+	if err = c.bind(trial, netip.AddrPortFrom(address, 0)); err == nil && trial.Verbs != nil {
 		name, err = verbs.GetDeviceName(trial.Verbs.Device)
 	}
 	return name, errors.Join(err, c.destroy(trial))
@@ -72,9 +78,11 @@ func (c *channel) deviceOf(address netip.Addr) (name string, err error) {
 // Listen asks for the kernel's largest backlog, because the kernel drops a
 // request above it with no answer.
 func (i *id) Listen(int) error {
-	err := rdmacm.Listen(i.raw, math.MaxInt32)
-	if err == nil && i.ipv4 != nil {
-		err = rdmacm.Listen(i.ipv4, math.MaxInt32)
-	}
-	return err
+	return i.channel.call(func() error {
+		err := rdmacm.Listen(i.raw, math.MaxInt32)
+		if err == nil && i.ipv4 != nil {
+			err = rdmacm.Listen(i.ipv4, math.MaxInt32)
+		}
+		return err
+	})
 }

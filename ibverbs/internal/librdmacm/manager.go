@@ -40,12 +40,23 @@ func (m *Manager) NewPacketID(handle func(driver.ConnEvent)) (driver.ID, error) 
 }
 
 func (m *Manager) newID(handle func(driver.ConnEvent), space rdmacm.PortSpace) (driver.ID, error) {
+	i, err := m.onCurrent(handle, space)
+	if errors.Is(err, syscall.EACCES) { // the channel may be from before a change of user
+		return m.onCurrent(handle, space)
+	}
+	return i, err
+}
+
+func (m *Manager) onCurrent(handle func(driver.ConnEvent), space rdmacm.PortSpace) (driver.ID, error) {
 	c, err := m.acquire()
 	if err != nil {
 		return nil, err
 	}
 	i := &id{channel: c, handle: handle}
 	if i.raw, err = c.create(i, space); err != nil {
+		if errors.Is(err, syscall.EACCES) {
+			c.retire()
+		}
 		c.leave()
 		return nil, err
 	}
@@ -91,11 +102,16 @@ func (m *Manager) open() (*channel, error) {
 	if err := spareDescriptors(); err != nil {
 		return nil, err
 	}
-	raw, err := rdmacm.CreateEventChannel()
-	if err != nil {
+	var raw *rdmacm.EventChannel
+	o := newOpener()
+	if err := o.call(func() (err error) {
+		raw, err = rdmacm.CreateEventChannel()
+		return err
+	}); err != nil {
+		o.close()
 		return nil, explainChannel(err)
 	}
-	return watch(m, raw)
+	return watch(m, o, raw)
 }
 
 // explainChannel finds why the library has no channel, which it reports as a missing device.
@@ -127,4 +143,21 @@ func diagnose(err error) error {
 		return fmt.Errorf("%s: %w", err.Error(), limit)
 	}
 	return err
+}
+
+// diagnoseDevice is diagnose for a device that the library could not set up. It
+// does as the library does, to see whether a cgroup's limit is the cause.
+func diagnoseDevice(err error) error {
+	devices, _ := ibverbs.Devices() // then there is nothing to add
+	for _, info := range devices {
+		device, limit := ibverbs.Open(info.Name)
+		if limit == nil {
+			_, limit = device.AllocPD()
+			_ = device.Close()
+		}
+		if errors.Is(limit, syscall.EAGAIN) {
+			return fmt.Errorf("%s: %w", err.Error(), limit)
+		}
+	}
+	return diagnose(err)
 }

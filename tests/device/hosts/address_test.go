@@ -5,6 +5,7 @@ package hosts
 import (
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -168,4 +169,28 @@ func TestSourceChoosesTheDevice(t *testing.T) {
 		r := open(t, "", ibverbs.WithSource(source))
 		assert.Equal(t, want, [2]string{r.Device.Name(), r.QP(ibverbs.QPConfig{}).Endpoint().GID.String()})
 	}
+}
+
+// A container that shares its host's device has no interface for the GID, which is not an address that is leaving.
+func TestAFailureOnTheHostsAddressIsReportedAtOnce(t *testing.T) {
+	if role(t) == "" {
+		runChild(t, "container", "unshare", "--net")
+		return
+	}
+	r := open(t, "rxe0")
+	host := awaitGID(r, "192.0.2.1")
+	require.True(t, host.Foreign)
+	fastest := time.Hour // of several, since the machine may be busy
+	for range 3 {
+		config := ibverbs.QPConfig{GIDIndex: &host.Index}
+		qp, peer := r.Pair(config, config)
+		request, err := peer.StartRecv(ibverbs.Recv{})
+		require.NoError(t, err)
+		r.Refused(qp, ibverbs.Send{Op: ibverbs.OpWrite, Buffer: r.Text("x"), Remote: ibverbs.Remote{Key: 1, Len: 1}})
+		start := time.Now()
+		_, err = request.Wait(r.Context())
+		require.ErrorIs(t, err, ibverbs.ErrFlushed)
+		fastest = min(fastest, time.Since(start))
+	}
+	assert.Less(t, fastest, 1500*time.Millisecond)
 }
