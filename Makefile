@@ -111,6 +111,7 @@ test-portable: deps
 	GOOS=darwin GOARCH=arm64 $(ROUGH_BUILD) ./...
 	$(STRICT_TEST) -short -tags nodirect ./ffi/... $(NOSKIP)
 	$(STRICT_TEST) -short -tags nordma ./ffi/... $(NOSKIP)
+	CGO_ENABLED=0 $(STRICT_TEST) -tags nordma -run '^Example' ./ibverbs ./ibverbs/cm ./ibverbs/rdmanet $(NOSKIP)
 
 test-device test-long-device test-conformance test-cm test-hosts soak-cm: export VERBS_TEST_EXAMPLES := $(CURDIR)/bin/examples
 

@@ -61,12 +61,12 @@ func ExampleAH() {
 	defer pd.Device().Close()
 	datagrams := ibverbs.QPConfig{Type: verbs.IBV_QPT_UD, QKey: 7}
 	local, peer := newQP(pd, datagrams), newQP(pd, datagrams)
-	ring := must(peer.CreateRecvRing(4, ibverbs.GRHSize+256))
+	ring := must(peer.CreateRecvRing(4, 256))
 
 	to := must(local.CreateAH(peer.Endpoint(), ibverbs.Route{}))
 	must(local.PostSend(ibverbs.Send{To: to, Inline: []byte("anyone there?")}))
 
 	message := must(ring.Next(context.Background()))
-	fmt.Printf("%s\n", message.Data[ibverbs.GRHSize:])
-	// Output: anyone there?
+	fmt.Printf("%s: %s\n", message.Source(), message.Payload())
+	// Output: 192.0.2.1: anyone there?
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/genverbs/verbs/ibverbs"
 )
@@ -63,6 +64,44 @@ func ExampleRequest() {
 	// Output:
 	// true
 	// late
+}
+
+// A batch of any length is awaited as one request.
+func ExampleQP_StartBatch() {
+	pd := pdInMemory()
+	defer pd.Device().Close()
+	qp, _ := connectedPair(pd)
+	theirs, ctx := must(pd.Alloc(6, ibverbs.RemoteWrite)), context.Background()
+
+	var writes []ibverbs.Send
+	for i := range 3 {
+		writes = append(writes, ibverbs.Send{Op: ibverbs.OpWrite, Inline: []byte("ho"), Remote: theirs.Remote().Slice(2*i, 2*i+2)})
+	}
+	must(must(qp.StartBatch(ctx, writes...)).Wait(ctx))
+	fmt.Printf("%s\n", theirs.Bytes())
+	// Output: hohoho
+}
+
+// When its context ends a transfer, the error says how to learn that the buffer is free.
+func ExamplePendingError() {
+	pd := pdInMemory()
+	defer pd.Device().Close()
+	qp, _ := connectedPair(pd) // the peer posts no receive, so a send waits
+
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		for qp.Stats().Send.Outstanding == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		cancel()
+	}()
+	err := qp.Transfer(ctx, ibverbs.Send{Buffer: must(pd.Alloc(64, 0)).Buffer()})
+	if pending, ok := errors.AsType[*ibverbs.PendingError](err); ok {
+		orExit(qp.Abort())
+		_, err = pending.Request.Wait(context.Background())
+		fmt.Println("flushed:", errors.Is(err, ibverbs.ErrFlushed))
+	}
+	// Output: flushed: true
 }
 
 // The window keeps the queue full, and says when each buffer may be filled again.

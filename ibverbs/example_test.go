@@ -53,7 +53,7 @@ func connectedPair(pd *ibverbs.PD) (local, peer *ibverbs.QP) {
 }
 
 func newQP(pd *ibverbs.PD, config ibverbs.QPConfig) *ibverbs.QP {
-	if config.MaxInline = 64; config.SendCQ == nil {
+	if config.SendCQ == nil {
 		config.SendCQ = must(pd.Device().CreateCQ(ibverbs.CQConfig{}))
 	}
 	return must(pd.CreateQP(config))
