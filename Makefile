@@ -36,7 +36,7 @@ CALLING_PACKAGES := . ./ffi/... ./ibverbs ./examples/devinfo \
 	./ibverbs/internal/pollex ./tests/bench ./tests/mlx5 ./tests/differential ./tests/faults ./tests/translation
 # These are left to test-long: two sets of tests, and the race detector's run of the tools and of the waits' model.
 LONG_ON_HOST := TestInstall|TestEachReleaseBuilds|TestGoDoesWhatCDoes/(arm64|ppc64le|riscv64)|TestVM/_on_|TestDPDK|TestLibbpf|TestLibnl|TestHwloc
-LONG_IN_VM := TestThousandCycles|TestOtherReleases
+LONG_IN_VM := TestThousandCycles|TestChurnOnSharedQueues|TestOtherReleases
 TOOL_PACKAGES := /verbs/(gen|headers|cmd/(genverbs|rxevm)|tests/(abi|downstream|future|install|libraries|property|releases|scale))
 MODEL_TESTS := TestEveryInterleaving|TestEqualKeys|TestPruning
 ROUGH_BUILD := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w
@@ -141,9 +141,9 @@ test-long-host: deps
 test-long-device: deps examples
 	CGO_ENABLED=0 $(call on_vm,6.1,rxe,$(call device,raw))
 	$(call on_vm,6.1,rxe,-run '$(LONG_IN_VM)' $(call device,cm conformance))
-	$(call on_vm,6.12,rxe,-skip TestThousandCycles $(call device,cm conformance raw))
+	$(call on_vm,6.12,rxe,-skip 'TestThousandCycles|TestChurnOnSharedQueues' $(call device,cm conformance raw))
 	for linux in $(VM_KERNELS); do \
-		$(call on_vm,$$linux,siw,-skip TestThousandCycles $(call device,cm conformance)); \
+		$(call on_vm,$$linux,siw,-skip 'TestThousandCycles|TestChurnOnSharedQueues' $(call device,cm conformance)); \
 		$(call on_vm,$$linux,siw,-run AnyDriver $(call device,hosts)); \
 	done
 	cd examples/grpc && for driver in $(VM_DRIVERS); do \

@@ -34,7 +34,8 @@ type Config struct {
 	// time of when the peer stops answering. The peer needs no support for it.
 	// Half the time must be enough for a round trip, and the default Timeout is
 	// shortened to fit. A CQ of the caller's needs room for one more completion,
-	// and must not be polled through its raw handle.
+	// and must not be polled through its raw handle. Soft-iWARP needs the kernel's
+	// module tcp_diag for it, or finds a silent peer only when TCP gives up.
 	KeepAlive time.Duration
 
 	// These mean what they do in [ibverbs.ConnectConfig], with the same

@@ -1,5 +1,5 @@
-// Package cm connects reliable queue pairs by IP address, through the RDMA
-// connection manager. The peer may be any program that uses librdmacm.
+// Package cm connects queue pairs by IP address, through the RDMA connection
+// manager. The peer may be any program that uses librdmacm.
 //
 // It is shaped like package net: [Dial], [Listen] and [Listener.Accept] give a
 // [Conn], whose queue pair and protection domain are ordinary objects of
@@ -13,6 +13,10 @@
 // [Listener.Next] and [Request.Open], give a connection whose queue pair takes
 // receives, and [Conn.Establish] completes it.
 //
+// For datagrams, [ListenPacket] gives a [PacketConn], which resolves peers and
+// joins multicast groups.
+//
 // Everything is safe for concurrent use. One goroutine reads and acknowledges
-// the events of all connections, for as long as any is open.
+// the events of all connections, for as long as any is open or still telling its
+// peer of its end.
 package cm

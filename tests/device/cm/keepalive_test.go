@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/ibverbs/cm"
@@ -81,4 +82,38 @@ func TestKeepAliveLeavesRpingAlone(t *testing.T) {
 	w.close(conn)
 	_ = rig.Go(t, server.Wait).Wait() // it counts a hang-up in mid-ping as a failure
 	assert.Contains(t, server.stdout.String(), "after the silence")
+}
+
+// Only Soft-iWARP has a socket to ask about.
+func TestUnacknowledged(t *testing.T) {
+	w := begin(t)
+	client, server := w.connect()
+	w.say(client, server, "acknowledged")
+	if _, ok := client.Unacknowledged(); !overTCP(t) {
+		assert.False(t, ok)
+		return
+	}
+	drained := func() bool {
+		bytes, ok := client.Unacknowledged()
+		return ok && bytes == 0
+	}
+	w.eventually("TCP's acknowledgement", drained)
+	mend := w.cut()
+	assert.NoError(t, w.do(client, ibverbs.Send{Op: ibverbs.OpWrite, Buffer: w.alloc(client, 1000).Buffer(), Remote: w.alloc(server, 1000).Remote()}))
+	bytes, _ := client.Unacknowledged()
+	mend()
+	assert.Greater(t, bytes, 1000)
+	w.eventually("TCP's acknowledgement", drained)
+}
+
+// The VM cannot load the module again, so the tests that need it come before this one.
+func TestKeepAliveWithoutTCPDiag(t *testing.T) {
+	w := begin(t)
+	require.NoError(t, unix.DeleteModule("tcp_diag", 0))
+	listener := w.listen(ipv4)
+	client, server := w.pair(listener, cm.Dialer{Config: cm.Config{KeepAlive: keepAlive}}, listener.Addr().String())
+	_, ok := client.Unacknowledged()
+	assert.False(t, ok)
+	time.Sleep(keepAlive * 3 / 4)
+	w.say(client, server, "after a probe")
 }

@@ -18,8 +18,12 @@ import (
 
 const peerVariable = "VERBS_TEST_PEER_OF"
 
-// TestMain lets the test binary be a peer that sends until it is killed.
+// TestMain lets the test binary be a peer that sends until it is killed, or play a role.
 func TestMain(m *testing.M) {
+	if role := os.Getenv(roleVariable); role != "" {
+		fmt.Fprintln(os.Stderr, "the", role, "ended:", playRole(role))
+		os.Exit(1)
+	}
 	address := os.Getenv(peerVariable)
 	if address == "" {
 		os.Exit(m.Run())

@@ -6,13 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/ibverbs/cm"
 	"github.com/genverbs/verbs/internal/rig"
 )
@@ -126,4 +130,48 @@ func TestCloseDuringHandshakes(t *testing.T) {
 		w.close(listener)
 		require.NoError(t, rig.Go(t, group.Wait).Wait())
 	}
+}
+
+func TestChurnOnSharedQueues(t *testing.T) {
+	const connections, warmUp, heapSlack = 10_000, 500, 512 << 10
+	w := begin(t)
+	device, err := ibverbs.Open(w.device)
+	w.own(device, err)
+	pd, err := device.AllocPD()
+	require.NoError(t, err)
+	cq, err := device.CreateCQ(ibverbs.CQConfig{})
+	require.NoError(t, err)
+	srq, err := pd.CreateSRQ(ibverbs.SRQConfig{})
+	require.NoError(t, err)
+	ring, err := srq.CreateRecvRing(cq, 8, 8)
+	require.NoError(t, err)
+	config := cm.Config{PD: pd, QP: ibverbs.QPConfig{SendCQ: cq, SRQ: srq, SendDepth: 1}, KeepAlive: time.Minute}
+	listener, err := (&cm.ListenConfig{Config: config}).Listen(w.ctx, ipv4+":0")
+	w.own(listener, err)
+
+	churn := func(n int) (heap, goroutines, descriptors int) {
+		for range n {
+			w.progressed()
+			client, server, err := connect(w.ctx, listener, cm.Dialer{Config: config}, listener.Addr().String())
+			require.NoError(t, err)
+			require.NoError(t, w.do(client, ibverbs.Send{}))
+			message, err := ring.Next(w.ctx)
+			require.NoError(t, err)
+			require.NoError(t, errors.Join(message.Release(), client.Close(), server.Close()))
+		}
+		time.Sleep(time.Second) // for the last connection's events
+		runtime.GC()
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		open, err := os.ReadDir("/proc/self/fd")
+		require.NoError(t, err)
+		return int(stats.HeapAlloc), runtime.NumGoroutine(), len(open)
+	}
+	heap, goroutines, descriptors := churn(warmUp)
+	heapAfter, goroutinesAfter, descriptorsAfter := churn(connections)
+	t.Logf("heap %d to %d bytes, goroutines %d to %d, descriptors %d to %d", heap, heapAfter, goroutines, goroutinesAfter, descriptors, descriptorsAfter)
+	assert.Less(t, heapAfter-heap, heapSlack)
+	assert.LessOrEqual(t, goroutinesAfter, goroutines)
+	assert.Equal(t, descriptors, descriptorsAfter)
 }
