@@ -1,7 +1,7 @@
 package rdmanet
 
 import (
-	"context"
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -20,8 +20,8 @@ type Conn struct {
 	local, remote net.Addr
 	ring          []byte // the peer writes it
 	inbox         inbox
-	// stop ends the goroutine that takes completions, and stopped is closed by it.
-	stop    context.CancelCauseFunc
+	releaseBudget func()
+	// stopped is closed once the connection has ended, and its last completion is taken.
 	stopped chan struct{}
 	// lending is held by the ReadFrom that may borrow from sendBuffer.
 	lending   sync.Mutex
@@ -29,14 +29,20 @@ type Conn struct {
 
 	mu               sync.Mutex
 	readers, writers side
+	poller           poller
 	stream           rsocket.Stream
 	outbox           outbox
 	sendBuffer       sendBuffer
+	// spill holds up to about spillLimit unread bytes, which come before the ring's.
+	spill      bytes.Buffer
+	spillLimit int
 	// muted holds back all sends. On iWARP the dialling end must send first.
 	muted bool
 	// What the program has asked for, and what the peer has been told of it.
 	open, writeClosed            bool
 	sentShutdown, sentDisconnect bool
+	linger                       int // in seconds; it does not change after Close
+	acknowledgedByTCP            bool
 	// failure is why no more can be sent. Once drained is set too, no more will arrive.
 	failure error
 	drained bool

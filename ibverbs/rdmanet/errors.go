@@ -16,6 +16,10 @@ import (
 // error that matches it says how. Only that connection ends.
 var ErrProtocol = rsocket.ErrProtocol
 
+// ErrUnacknowledged means that a connection was closed, and the peer may lack
+// some of what was written. See [Conn.Close].
+var ErrUnacknowledged = errors.New("written data was not acknowledged")
+
 const network = "rdma"
 
 // opError puts err in a [*net.OpError], unless cm has done so.
@@ -61,14 +65,6 @@ func broken(cause error) error {
 	}
 	return like(syscall.ECONNRESET, cause)
 }
-
-// temporaryError is a failure of Accept that the listener survives. Servers such
-// as net/http's stop at any other.
-type temporaryError struct{ error }
-
-func (temporaryError) Temporary() bool { return true }
-
-func (e temporaryError) Unwrap() error { return e.error }
 
 func badCount(method string, n, size int) error {
 	return fmt.Errorf("%w: %s returned %d for a buffer of %d bytes", ibverbs.ErrInvalid, method, n, size)

@@ -2,7 +2,6 @@ package rdmanet_test
 
 import (
 	"io"
-	"net"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -32,7 +31,7 @@ func TestDeadPeerFailsAWrite(t *testing.T) {
 		w.ExpectError(streamtest.WriteUntilError(client), "write", syscall.ETIMEDOUT)
 		w.ExpectError(streamtest.ReadError(client), "read", syscall.ETIMEDOUT)
 		w.ExpectError(client.CloseWrite(), "close", syscall.ETIMEDOUT)
-		assert.NoError(t, client.Close())
+		w.ExpectError(client.Close(), "close", rdmanet.ErrUnacknowledged, syscall.ETIMEDOUT)
 	})
 }
 
@@ -87,8 +86,7 @@ func TestDeviceFaults(t *testing.T) {
 func TestLinkDown(t *testing.T) {
 	// Only Soft-RoCE's connections end with the link. Others try again for a while.
 	for provider, want := range map[string]error{"": syscall.ETIMEDOUT, "siw": syscall.ETIMEDOUT, "rxe": syscall.ENETDOWN} {
-		synctest.Test(t, func(t *testing.T) {
-			w := begin(t, provider)
+		simulate(t, provider, func(t *testing.T, w world) {
 			client, _ := w.settledPair(rdmanet.Dialer{})
 			w.client.SetLink(false)
 			w.ExpectError(streamtest.ReadError(client), "read", want)
@@ -107,47 +105,6 @@ func TestAFailedRequestIsNamed(t *testing.T) {
 		w.ExpectError(err, "read", rdmanet.ErrProtocol)
 		assert.ErrorContains(t, err, "IBV_WC_REM_ACCESS_ERR")
 		w.ExpectError(streamtest.ReadError(server), "read", syscall.ECONNRESET)
-	})
-}
-
-func TestCloseWaitsForTheDevice(t *testing.T) {
-	onEach(t, func(t *testing.T, w world) {
-		client, server := w.settledPair(rdmanet.Dialer{})
-		w.server.SetReachable(false)
-		data := streamtest.Pattern(50_000)
-		_, err := client.Write(data)
-		require.NoError(t, err)
-		reading, closing := streamtest.Go(func() error { return streamtest.ReadError(client) }), streamtest.Go(client.Close)
-
-		start := time.Now()
-		w.ExpectError(reading(), "read", net.ErrClosed)
-		assert.Zero(t, time.Since(start), "a blocked Read does not wait with Close")
-		time.Sleep(1500 * time.Millisecond)
-		w.server.SetReachable(true)
-		require.NoError(t, closing())
-		w.ExpectAll(server, data)
-	})
-}
-
-func TestCloseGivesUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w := begin(t, "")
-		client, _ := w.settledPair(rdmanet.Dialer{KeepAlive: -1})
-		w.client.HoldCompletions(true)
-		start := time.Now()
-		w.ExpectError(client.Close(), "close", syscall.ETIMEDOUT)
-		assert.Equal(t, 30*time.Second, time.Since(start))
-	})
-}
-
-func TestCloseDoesNotWaitForTheReader(t *testing.T) {
-	onEach(t, func(t *testing.T, w world) {
-		client, _ := w.Pair(rdmanet.Dialer{})
-		_, err := client.Write(make([]byte, 128<<10))
-		require.NoError(t, err)
-		start := time.Now()
-		require.NoError(t, client.Close())
-		assert.Zero(t, time.Since(start))
 	})
 }
 

@@ -5,13 +5,6 @@ import (
 	"github.com/genverbs/verbs/ibverbs/rdmanet/internal/rsocket"
 )
 
-const (
-	// Control messages cost no credit. Each answers something that this end
-	// sent, or ends the stream, so only a few can be on their way.
-	recvDepth  = rsocket.Credits + 16
-	inboxBytes = recvDepth * rsocket.MessageSize
-)
-
 // inbox keeps receives posted. Each has a word of memory, and its index as its ID.
 type inbox struct {
 	qp    *ibverbs.QP
@@ -29,7 +22,7 @@ func (in inbox) post(index uint64) error {
 }
 
 func (in inbox) fill() error {
-	for index := range uint64(recvDepth) {
+	for index := range uint64(in.words.Len() / rsocket.MessageSize) {
 		if err := in.post(index); err != nil {
 			return err
 		}

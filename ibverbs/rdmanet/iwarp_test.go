@@ -39,9 +39,21 @@ func TestOnIWARPCloseLingersInTheBackground(t *testing.T) {
 	withQuietDialler(t, func(w world, peer *cm.Conn, conn *rdmanet.Conn) {
 		start := time.Now()
 		require.NoError(w, conn.Close())
-		assert.Equal(w, time.Second, time.Since(start))
+		assert.Less(w, time.Since(start), promptly)
 		<-peer.Done()
 		assert.Equal(w, 30*time.Second, time.Since(start))
 		synctest.Wait()
+	})
+}
+
+func TestOnIWARPACompletionIsNoAcknowledgement(t *testing.T) {
+	simulate(t, "siw", func(t *testing.T, w world) {
+		client, server := w.Pair(rdmanet.Dialer{})
+		w.server.HoldCompletions(true) // the peer sees nothing, and so does not hang up
+		w.write(client, []byte("commit"))
+		w.ExpectError(client.Close(), "close", rdmanet.ErrUnacknowledged)
+		assert.Zero(t, client.Stats().Send.Outstanding)
+		w.server.HoldCompletions(false)
+		w.ExpectAll(server, []byte("commit"))
 	})
 }

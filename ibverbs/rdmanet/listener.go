@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,8 @@ type listener struct {
 	requests *cm.Listener
 	addr     net.Addr
 	settings settings
+	budget   *budget
+	onReject func(netip.AddrPort, error) // may be nil
 
 	life   context.Context // its cause is why the listener ended
 	stop   context.CancelCauseFunc
@@ -31,36 +34,15 @@ type listener struct {
 	work   sync.WaitGroup
 	// places has a token for each request from its handshake until Accept.
 	places   chan struct{}
-	arrivals chan arrival
-}
-
-// arrival is a result for Accept.
-type arrival struct {
-	conn *Conn
-	err  error
-}
-
-func newListener(requests *cm.Listener, s settings, backlog int) *listener {
-	l := &listener{
-		requests: requests, addr: net.TCPAddrFromAddrPort(requests.Addr()), settings: s,
-		places: make(chan struct{}, backlog), arrivals: make(chan arrival),
-	}
-	l.life, l.stop = context.WithCancelCause(context.Background())
-	l.work.Go(l.run)
-	return l
+	arrivals chan *Conn
 }
 
 func (l *listener) Addr() net.Addr { return l.addr }
 
 func (l *listener) Accept() (net.Conn, error) {
 	select {
-	case a := <-l.arrivals:
-		if a.err == nil {
-			return a.conn, nil
-		}
-		e := opError("accept", l.addr, a.err)
-		e.Err = temporaryError{e.Err}
-		return nil, e
+	case conn := <-l.arrivals:
+		return conn, nil
 	case <-l.life.Done():
 		return nil, opError("accept", l.addr, context.Cause(l.life))
 	}
@@ -112,10 +94,9 @@ func (l *listener) next() (*cm.Request, rsocket.Hello, bool) {
 				return request, peer, true
 			}
 			_ = request.Reject([]byte(err.Error())) // fails only if the peer has gone
+			l.rejected(request, err)
 		case l.life.Err() != nil, errors.Is(err, cm.ErrDeviceRemoved), errors.Is(err, net.ErrClosed):
 			l.stop(err)
-		default:
-			l.deliver(arrival{err: err})
 		}
 	}
 	return nil, rsocket.Hello{}, false
@@ -133,42 +114,55 @@ func (l *listener) takePlace() bool {
 }
 
 func (l *listener) answer(ctx context.Context, request *cm.Request, peer rsocket.Hello) {
-	link, err := request.Open(l.settings.queues())
+	z, release := l.budget.take(l.settings)
+	h, ok := l.establish(ctx, request, peer, z)
+	if !ok {
+		release()
+		return
+	}
+	conn := h.start(peer, true, release)
+	select {
+	case l.arrivals <- conn:
+	case <-l.life.Done():
+		reset(conn)
+	}
+}
+
+func (l *listener) establish(ctx context.Context, request *cm.Request, peer rsocket.Hello, z sizes) (handshake, bool) {
+	link, err := request.Open(l.settings.link(z))
 	if err != nil {
 		if !errors.Is(err, cm.ErrDisconnected) {
-			l.deliver(arrival{err: err})
+			l.rejected(request, err)
 		}
-		return
+		return handshake{}, false
 	}
 	// Claiming the peer's byte order spares it all swapping, which librdmacm
 	// cannot do on iWARP.
-	h, err := prepare(link, l.settings, peer.Order)
+	h, err := prepare(link, z, peer.Order)
 	if err != nil {
-		peerLeft := link.Err() != nil
-		if _ = link.Close(); !peerLeft {
-			l.deliver(arrival{err: err})
+		if link.Err() == nil {
+			l.rejected(request, err)
 		}
-		return
+		_ = link.Reject(cm.Shortage(err)) // fails only if the peer has gone
+		return handshake{}, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
 	defer cancel()
 	if link.Establish(ctx, h.hello()) != nil {
 		_ = link.Close()
-		return
+		return handshake{}, false
 	}
-	if c := h.start(peer, true); !l.deliver(arrival{conn: c}) {
-		c.stop(net.ErrClosed)
-		<-c.stopped
-		_ = link.Close()
+	return h, true
+}
+
+func (l *listener) rejected(request *cm.Request, err error) {
+	if l.onReject != nil {
+		l.onReject(request.RemoteAddr(), err)
 	}
 }
 
-// deliver waits for Accept, and reports false if the listener ends first.
-func (l *listener) deliver(a arrival) bool {
-	select {
-	case l.arrivals <- a:
-		return true
-	case <-l.life.Done():
-		return false
-	}
+// reset ends a connection, of RDMA or TCP, that was never accepted.
+func reset(conn net.Conn) {
+	_ = conn.(interface{ SetLinger(sec int) error }).SetLinger(0)
+	_ = conn.Close()
 }

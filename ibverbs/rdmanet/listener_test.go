@@ -3,7 +3,7 @@ package rdmanet_test
 import (
 	"context"
 	"encoding/hex"
-	"net"
+	"net/netip"
 	"os"
 	"syscall"
 	"testing"
@@ -27,6 +27,8 @@ func TestBadSettings(t *testing.T) {
 		"ReadBuffer is -1":         {ReadBuffer: -1},
 		"WriteBuffer is 536870913": {WriteBuffer: 1<<29 + 1},
 		"KeepAlive is 15ns":        {KeepAlive: 15},
+		"Retries is 8":             {Retries: 8},
+		"Timeout is -1ns":          {AckTimeout: -1},
 		"Backlog is -1":            {Backlog: -1},
 		"Backlog is 65537":         {Backlog: 1<<16 + 1},
 	} {
@@ -114,31 +116,33 @@ func TestStalledHandshakesDoNotStallAccept(t *testing.T) {
 	}
 }
 
-func TestAShortageIsTemporary(t *testing.T) {
-	for _, verb := range []memdev.Verb{memdev.CreateQP, memdev.RegMR, memdev.PostRecv} {
+func TestAListenerSurvivesAShortage(t *testing.T) {
+	for verb, shortage := range map[memdev.Verb]error{
+		memdev.CreateCQ: syscall.EMFILE, memdev.CreateQP: syscall.ENOMEM, memdev.RegMR: syscall.ENOMEM,
+	} {
 		network := memdev.Test(t, 1)
 		device, server := memoryHost(t, network)
 		_, client := memoryHost(t, network)
 		w := streamtest.NewWorld(t, client, server, device.Addr().String())
-		listener := w.Listen(rdmanet.ListenConfig{})
+		reasons := make(chan error, 2)
+		listener := w.Listen(rdmanet.ListenConfig{OnReject: func(_ netip.AddrPort, err error) { reasons <- err }})
 		address := listener.Addr().String()
 
 		device.Intercept(func(v memdev.Verb) error {
 			if v == verb {
-				return syscall.EAGAIN
+				return shortage
 			}
 			return nil
 		})
 		_, err := rdmanet.Dial(w.Client, address)
-		w.ExpectError(err, "dial", syscall.ECONNREFUSED)
-		_, err = listener.Accept()
-		w.ExpectError(err, "accept", syscall.EAGAIN)
-		assert.True(t, err.(*net.OpError).Temporary(), verb) //nolint:errorlint // As net/http asks.
+		w.ExpectError(err, "dial", syscall.ECONNREFUSED, cm.ErrPeerShortage)
+		assert.ErrorIs(t, <-reasons, shortage)
 		_, err = rdmanet.Dial(w.Server, address)
-		w.ExpectError(err, "dial", syscall.EAGAIN)
+		w.ExpectError(err, "dial", shortage)
 
 		device.Intercept(nil)
 		w.Say(w.Dial(rdmanet.Dialer{}, address), w.Accept(listener), "the listener goes on")
+		assert.Empty(t, reasons, "each is told once")
 	}
 }
 

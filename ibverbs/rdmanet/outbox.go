@@ -6,53 +6,61 @@ import (
 )
 
 const (
-	sendDepth = 64
-	// How many requests may be outstanding before a message, which is up to two
-	// more. Data leaves room for control messages, and those for keepalive.
-	controlLimit = sendDepth - 6
-	dataLimit    = controlLimit - 6
+	// A message is up to two requests. Data leaves this many places for control
+	// messages, and those as many for keepalive.
+	spareSends = 6
 	// signalEvery bounds a run of requests that ask for no completion.
 	signalEvery = 16
 	// slotSize is the memory that comes with each place in the queue. It does
 	// the job of inline data, which not every device has.
-	slotSize    = 64
-	outboxBytes = sendDepth * slotSize
+	slotSize = 64
 )
 
 // outbox posts messages on a send queue. Requests are numbered from 1, and each
 // has its number as its ID.
 type outbox struct {
 	qp    *ibverbs.QP
+	depth int
 	slots ibverbs.Buffer
 	// iWARP has no write with an immediate value, so there a send follows.
 	iwarp bool
 	peer  rsocket.Hello
 
 	posted, completed uint64
-	chain             [2]ibverbs.Send
+	// lastData is the latest request that carries written data.
+	lastData uint64
+	chain    [2]ibverbs.Send
 }
 
 func (o *outbox) outstanding() int { return int(o.posted - o.completed) }
 
+func (o *outbox) fitsControl() bool { return o.outstanding() <= o.depth-spareSends }
+
+func (o *outbox) fitsData() bool { return o.outstanding() <= o.depth-2*spareSends }
+
 // slot returns n bytes that stay untouched until a request has completed.
 func (o *outbox) slot(request uint64, n int) ibverbs.Buffer {
-	start := int(request%sendDepth) * slotSize
+	start := int(request%uint64(o.depth)) * slotSize
 	return o.slots.Slice(start, start+n)
 }
 
-// data sends from the send buffer, and returns the request that reads it. That
-// one is signalled itself: Soft-iWARP goes on reading a large unsignalled write
-// after later requests have completed.
+// data sends data, and returns the request that reads it. That one is signalled
+// itself, so that Close knows what was acknowledged, and because Soft-iWARP goes on
+// reading a large unsignalled write after later requests have completed.
 func (o *outbox) data(data ibverbs.Buffer, to rsocket.Region) (request uint64, err error) {
 	request = o.posted + 1
-	return request, o.post(rsocket.Data(data.Len()), data, to, true)
+	if err = o.post(rsocket.Data(data.Len()), data, to, true); err == nil {
+		o.lastData = request
+	}
+	return request, err
 }
 
 // smallData sends a copy of up to slotSize bytes.
 func (o *outbox) smallData(p []byte, to rsocket.Region) error {
 	data := o.slot(o.posted+1, len(p))
 	copy(data.Bytes(), p)
-	return o.post(rsocket.Data(len(p)), data, to, false)
+	_, err := o.data(data, to)
+	return err
 }
 
 func (o *outbox) update(u rsocket.Update) error {

@@ -39,7 +39,7 @@ func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
 func (c *Conn) passTo(w io.Writer, data []byte) (n int, err error) {
 	defer func() { c.endRead(n) }()
 	// The peer can fill the other half meanwhile.
-	data = data[:min(len(data), len(c.ring)/2)]
+	data = data[:min(len(data), max(len(c.ring), c.spillLimit)/2)]
 	written, err := w.Write(data[:len(data):len(data)])
 	if written < 0 || written > len(data) {
 		return 0, badCount("Write", written, len(data))
@@ -55,13 +55,16 @@ func (c *Conn) passTo(w io.Writer, data []byte) (n int, err error) {
 func (c *Conn) beginRead(wanted bool) ([]byte, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for ; c.open; c.readers.changed.Wait() {
+	for ; c.open; c.await(&c.readers) {
 		switch offset, n := c.stream.In.Unread(); {
 		case !wanted:
 			return nil, nil
 		case c.readers.expired:
 			return nil, os.ErrDeadlineExceeded
 		case c.readers.busy:
+		case c.spill.Len() > 0:
+			c.readers.busy = true
+			return c.spill.Bytes(), nil
 		case n > 0:
 			c.readers.busy = true
 			return c.ring[offset:][:n], nil
@@ -77,7 +80,21 @@ func (c *Conn) beginRead(wanted bool) ([]byte, error) {
 func (c *Conn) endRead(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.stream.In.Consume(n)
+	if c.spill.Len() > 0 {
+		c.spill.Next(n)
+	} else {
+		c.stream.In.Consume(n)
+	}
 	c.readers.release()
 	c.sendControl()
+}
+
+// spillUnread empties a shrunken ring before it holds the peer up, so that as much
+// can be written ahead of Read as with the default. It needs c.mu.
+func (c *Conn) spillUnread() {
+	for c.spill.Len() < c.spillLimit && !c.readers.busy && c.stream.In.HalfFull() {
+		offset, n := c.stream.In.Unread()
+		c.spill.Write(c.ring[offset:][:n])
+		c.stream.In.Consume(n)
+	}
 }

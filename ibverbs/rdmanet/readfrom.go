@@ -58,7 +58,7 @@ func (c *Conn) giveBack(h *half) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h.lent = false
-	c.writers.changed.Broadcast()
+	c.writers.wake()
 }
 
 func (c *Conn) sendBorrowed(h *half, size int) (n int, err error) {
@@ -71,7 +71,7 @@ func (c *Conn) sendBorrowed(h *half, size int) (n int, err error) {
 	for n < size && err == nil {
 		if err = c.awaitWrite(func() bool { return c.room() > 0 }); err == nil {
 			var sent int
-			sent, err = c.send(h, min(size-n, c.room()))
+			sent, err = c.send(h, min(size-n, c.room(), maxMessage))
 			n += sent
 		}
 	}

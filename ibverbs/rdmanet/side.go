@@ -12,6 +12,8 @@ type side struct {
 	changed sync.Cond
 	// busy keeps the others out while one has let go of the lock.
 	busy bool
+	// interrupt is set while one of them waits on the CQ, and not for changed.
+	interrupt func()
 
 	deadline time.Time
 	expired  bool
@@ -24,8 +26,10 @@ func (s *side) setDeadline(t time.Time) {
 	}
 	left := time.Until(t)
 	s.deadline, s.expired = time.Time{}, !t.IsZero() && left <= 0
+	if s.expired {
+		s.wake()
+	}
 	if t.IsZero() || s.expired {
-		s.changed.Broadcast()
 		return
 	}
 	s.deadline = time.Now().Add(left) // on the timer's clock
@@ -42,11 +46,18 @@ func (s *side) expire() {
 	defer s.changed.L.Unlock()
 	if !s.deadline.IsZero() && !time.Now().Before(s.deadline) {
 		s.expired = true
-		s.changed.Broadcast()
+		s.wake()
 	}
 }
 
 func (s *side) release() {
 	s.busy = false
+	s.wake()
+}
+
+func (s *side) wake() {
 	s.changed.Broadcast()
+	if s.interrupt != nil {
+		s.interrupt()
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -32,10 +33,18 @@ func begin(tb testing.TB, provider string) world {
 // onEach runs a test on each provider, with a simulated clock.
 func onEach(t *testing.T, test func(t *testing.T, w world)) {
 	for name, provider := range providers {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { test(t, begin(t, provider)) })
-		})
+		t.Run(name, func(t *testing.T) { simulate(t, provider, test) })
 	}
+}
+
+// simulate runs a test with a simulated clock. What Close leaves to the background
+// has its time before the check for leaks.
+func simulate(t *testing.T, provider string, test func(t *testing.T, w world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := begin(t, provider)
+		t.Cleanup(func() { time.Sleep(2 * time.Minute) })
+		test(t, w)
+	})
 }
 
 func TestSuite(t *testing.T) {

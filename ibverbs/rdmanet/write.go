@@ -6,9 +6,9 @@ import (
 	"syscall"
 )
 
-// maxCopy bounds what Write copies at once, so that the device can start early
-// and readers get the lock.
-const maxCopy = 256 << 10
+// maxMessage bounds one request, so that the device can start while Write copies
+// the rest, and Close sees a slow peer's progress.
+const maxMessage = 256 << 10
 
 // Write returns once all of p is on its way to memory that the peer has set
 // aside, so it blocks while the peer's read buffer is full. Writes that overlap
@@ -32,7 +32,7 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 func (c *Conn) writeSome(p []byte) (n int, err error) {
 	var h *half
 	err = c.awaitWrite(func() bool {
-		if n = min(len(p), c.room(), c.sendBuffer.most(), maxCopy); n <= slotSize {
+		if n = min(len(p), c.room(), c.sendBuffer.most(), maxMessage); n <= slotSize {
 			return n > 0
 		}
 		h = c.sendBuffer.find(n, c.outbox.completed)
@@ -52,6 +52,9 @@ func (c *Conn) writeSome(p []byte) (n int, err error) {
 
 // beginWrite waits for other writers. The caller must release c.writers.
 func (c *Conn) beginWrite() error {
+	if c.open {
+		c.catchUp()
+	}
 	err := c.awaitWrite(func() bool { return !c.writers.busy })
 	if err == nil {
 		c.writers.busy = true
@@ -61,7 +64,7 @@ func (c *Conn) beginWrite() error {
 
 // awaitWrite waits until ready, or until writing is no longer allowed.
 func (c *Conn) awaitWrite(ready func() bool) error {
-	for ; ; c.writers.changed.Wait() {
+	for ; ; c.await(&c.writers) {
 		switch {
 		case !c.open:
 			return net.ErrClosed
@@ -79,7 +82,7 @@ func (c *Conn) awaitWrite(ready func() bool) error {
 
 // room returns the most that one message can carry now.
 func (c *Conn) room() int {
-	if c.muted || c.outbox.outstanding() > dataLimit {
+	if c.muted || !c.outbox.fitsData() {
 		return 0
 	}
 	return c.stream.Out.Room()

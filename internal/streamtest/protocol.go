@@ -126,6 +126,7 @@ func brokenConnection(w World) {
 	require.NoError(w, p.send(4, []byte("last"), p.theirs.Buffer))
 	writing := Go(func() error { return WriteUntilError(conn) })
 	p.expect(peerBuffer)
+	iwarp := p.iwarp()
 	require.NoError(w, p.link.Close())
 
 	w.ExpectError(writing(), "write", syscall.ECONNRESET)
@@ -133,5 +134,9 @@ func brokenConnection(w World) {
 	_, err := io.Copy(&got, conn)
 	w.ExpectError(err, "read", syscall.ECONNRESET)
 	require.Equal(w, "last", got.String())
-	require.NoError(w, conn.Close())
+	if err := conn.Close(); iwarp {
+		w.ExpectError(err, "close", rdmanet.ErrUnacknowledged, syscall.ECONNRESET) // nothing says that the data arrived
+	} else {
+		require.NoError(w, err)
+	}
 }

@@ -30,7 +30,9 @@ func TestKilledPeer(t *testing.T) {
 	_, err := io.Copy(io.Discard, conn)
 	w.ExpectError(err, "read", syscall.ECONNRESET)
 	w.ExpectError(writing(), "write", syscall.ECONNRESET)
-	require.NoError(t, conn.Close())
+	if err := conn.Close(); err != nil { // the peer may have died before it acknowledged all
+		w.ExpectError(err, "close", rdmanet.ErrUnacknowledged, syscall.ECONNRESET)
+	}
 }
 
 const spareHost = "198.51.100.1"
@@ -79,4 +81,25 @@ func (w world) errorsAfter(command string) []error {
 	reading := streamtest.Go(func() error { return streamtest.ReadError(server) })
 	w.run(command)
 	return []error{reading(), streamtest.WriteUntilError(client)}
+}
+
+// Soft-iWARP completes a write that TCP has only queued. Soft-RoCE's packets to
+// its own device do not take the loopback link, so there nothing is lost.
+func TestCloseReportsWhatWasLost(t *testing.T) {
+	w := begin(t)
+	client, server := w.Pair(rdmanet.Dialer{})
+	w.Say(server, client, "connected")
+	w.run("ip link set lo down")
+	_, err := io.WriteString(client, "commit")
+	start := time.Now()
+	closeErr := client.Close()
+	t.Log("Close took", time.Since(start))
+	w.run("ip link set lo up")
+	require.NoError(t, err)
+	if onSiw() {
+		w.ExpectError(closeErr, "close", rdmanet.ErrUnacknowledged, syscall.ETIMEDOUT)
+	} else {
+		require.NoError(t, closeErr)
+	}
+	w.ExpectAll(server, []byte("commit"))
 }

@@ -1,8 +1,8 @@
 package rsocket
 
 const (
-	// Credits is how many data messages the peer may have on their way. They are
-	// granted again as messages arrive, so only bytes push back on the peer.
+	// Credits is the usual [Local.Credits]. They are granted again as messages
+	// arrive, so only bytes push back on the peer.
 	Credits = 428
 	// grantEvery is all the credits that librdmacm has by default, so it cannot
 	// grant less often. The others keep the peer going meanwhile.
@@ -17,6 +17,7 @@ type Receiver struct {
 	consumed, arrived, offered uint64
 	// ungranted counts the messages since credits were last granted.
 	messages, ungranted uint16
+	credits, grantEvery uint16
 
 	table Region // the peer's
 	entry uint32
@@ -29,17 +30,21 @@ type Update struct {
 	Buffer, Entry Region
 }
 
-func newReceiver(ring Region, peer Hello) Receiver {
-	half := uint64(ring.Len / 2)
+func newReceiver(local Local, peer Hello) Receiver {
+	half := uint64(local.Ring.Len / 2)
 	// The handshake stands for the peer's first entry.
-	return Receiver{ring: ring, half: half, offered: half, table: peer.Table, entry: 1}
+	r := Receiver{ring: local.Ring, half: half, offered: half, credits: local.Credits, grantEvery: grantEvery, table: peer.Table, entry: 1}
+	if r.credits < Credits {
+		r.grantEvery = r.credits / 2
+	}
+	return r
 }
 
 func (r *Receiver) arrive(n uint64) error {
 	// A write lies within one buffer.
 	room := min(r.offered-r.arrived, r.half-r.arrived%r.half)
 	switch {
-	case r.ungranted == Credits:
+	case r.ungranted == r.credits:
 		return violation("data came without a credit")
 	case n == 0 || n > room:
 		return violation("%d bytes were announced, with room for %d", n, room)
@@ -57,6 +62,9 @@ func (r *Receiver) Unread() (offset, n int) {
 	return int(start), int(min(r.arrived-r.consumed, 2*r.half-start))
 }
 
+// HalfFull reports whether enough is unread to keep a buffer from the peer.
+func (r *Receiver) HalfFull() bool { return r.arrived-r.consumed >= r.half }
+
 // Consume frees the first n bytes of those from Unread.
 func (r *Receiver) Consume(n int) { r.consumed += uint64(n) }
 
@@ -68,9 +76,9 @@ func (r *Receiver) NextUpdate() (u Update, due bool) {
 		u.Entry = Region{Addr: r.table.Addr + uint64(r.entry)*RegionSize, Key: r.table.Key, Len: RegionSize}
 		r.offered += r.half
 		r.entry = (r.entry + 1) % r.table.Len
-	} else if r.ungranted < grantEvery {
+	} else if r.ungranted < r.grantEvery {
 		return u, false
 	}
-	u.Message, r.ungranted = Credit(r.messages+Credits), 0
+	u.Message, r.ungranted = Credit(r.messages+r.credits), 0
 	return u, true
 }

@@ -3,6 +3,8 @@ package rsocket
 // Local describes the memory that this end opens to its peer.
 type Local struct {
 	Order Order
+	// Credits is how many data messages the peer may have on their way.
+	Credits uint16
 	// Table is [TableSize] zeroed and aligned bytes, which the peer knows as TableRegion.
 	Table       []byte
 	TableRegion Region
@@ -12,7 +14,7 @@ type Local struct {
 
 // Hello returns what to send when connecting.
 func (l Local) Hello() Hello {
-	h := Hello{Order: l.Order, Credits: Credits, Table: l.TableRegion, Buffer: l.Ring}
+	h := Hello{Order: l.Order, Credits: l.Credits, Table: l.TableRegion, Buffer: l.Ring}
 	h.Table.Len, h.Buffer.Len = TableEntries, l.Ring.Len/2
 	return h
 }
@@ -28,7 +30,7 @@ type Stream struct {
 
 // NewStream starts a connection with a peer from [ParseHello].
 func NewStream(local Local, peer Hello) Stream {
-	return Stream{Out: newSender(local.Table, local.Order, peer), In: newReceiver(local.Ring, peer)}
+	return Stream{Out: newSender(local.Table, local.Order, peer), In: newReceiver(local, peer)}
 }
 
 // Handle applies a message from the peer. After an error the connection must

@@ -14,7 +14,8 @@ const tableAddr, ringAddr = 0x1000, 0x2000
 
 func newLocal(order Order, ring uint32) Local {
 	return Local{
-		Order: order, Table: make([]byte, TableSize),
+		Credits: Credits,
+		Order:   order, Table: make([]byte, TableSize),
 		TableRegion: Region{Addr: tableAddr, Key: 1, Len: TableSize}, Ring: Region{Addr: ringAddr, Key: 2, Len: ring},
 	}
 }
