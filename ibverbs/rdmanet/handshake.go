@@ -74,7 +74,8 @@ func (h handshake) start(peer rsocket.Hello, accepted bool, releaseBudget func()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.poller.timer = time.AfterFunc(0, c.attend)
+	c.poller.timer, c.poller.timerSet = time.AfterFunc(unattended, c.attend), true
+	go c.attend()
 	c.sendControl()
 	return c
 }

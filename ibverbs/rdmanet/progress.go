@@ -84,7 +84,8 @@ func (c *Conn) attendLater() {
 	switch p := &c.poller; {
 	case c.failure != nil:
 	case !c.open:
-		p.timer.Reset(0)
+		// No timer: net/http holds a mutex during Close, which stops the clock of testing/synctest.
+		go c.attend()
 	case !p.timerSet:
 		p.timerSet = true
 		p.timer.Reset(unattended)
