@@ -23,18 +23,19 @@ type AH struct {
 	binding   address.Binding
 	lost      func() error // binding.Confirm
 	target    verbs.SendWRUD
+	dcKey     uint64
 	node      node
 }
 
-// CreateAH makes a handle for a UD QP's endpoint, or for a multicast group's
-// with [MulticastQPN]. On RoCE it waits while the kernel finds the next hop, and
+// CreateAH makes a handle for the endpoint of a UD, SRD or DCT QP, or for a multicast
+// group's with [MulticastQPN]. On RoCE it waits while the kernel finds the next hop, and
 // may fail with [ErrUnreachable]. It calls ibv_create_ah.
 func (qp *QP) CreateAH(to Endpoint, route Route) (*AH, error) {
-	return qp.createAH(func(target *verbs.SendWRUD) (*address.Origin, verbs.AHAttr, error) {
+	return qp.createAH(func(ah *AH) (*address.Origin, verbs.AHAttr, error) {
 		if to.QPN > max24 {
 			return nil, verbs.AHAttr{}, invalid("QPN %#x has more than 24 bits", to.QPN)
 		}
-		target.RemoteQPN, target.RemoteQKey = to.QPN, to.QKey
+		ah.target.RemoteQPN, ah.target.RemoteQKey, ah.dcKey = to.QPN, to.QKey, to.DCKey
 		path, err := qp.origin.Path(to.GID, to.LID, address.Route(route))
 		return &qp.origin, path, err
 	})
@@ -55,8 +56,10 @@ func (qp *QP) CreateReplyAHWithRoute(c Completion, received []byte, route Route)
 }
 
 func (qp *QP) createReplyAH(c Completion, received []byte, route *address.Route) (*AH, error) {
-	return qp.createAH(func(target *verbs.SendWRUD) (_ *address.Origin, none verbs.AHAttr, _ error) {
+	return qp.createAH(func(ah *AH) (_ *address.Origin, none verbs.AHAttr, _ error) {
 		switch lack := qp.node.device.Supports(FeatureReplyAH); {
+		case qp.transport.noReceives:
+			return nil, none, invalid("a DC message does not name its sender's DCT, so put that Endpoint in a message")
 		case !c.IsRecv():
 			return nil, none, invalid("the completion is not that of a received datagram")
 		case lack != nil:
@@ -64,21 +67,21 @@ func (qp *QP) createReplyAH(c Completion, received []byte, route *address.Route)
 		case len(received) < GRHSize:
 			return nil, none, invalid("the buffer has %d bytes, and its routing header takes %d", len(received), GRHSize)
 		}
-		target.RemoteQPN, target.RemoteQKey = c.SourceQPN(), qp.Endpoint().QKey
+		ah.target.RemoteQPN, ah.target.RemoteQKey = c.SourceQPN(), qp.Endpoint().QKey
 		return qp.origin.Reply(&asWCs([]Completion{c})[0], (*[GRHSize]byte)(received), route)
 	})
 }
 
-// createAH calls aim for the QPN, the Q_Key and the path.
-func (qp *QP) createAH(aim func(*verbs.SendWRUD) (*address.Origin, verbs.AHAttr, error)) (*AH, error) {
+// createAH calls aim for the QPN, the key and the path.
+func (qp *QP) createAH(aim func(*AH) (*address.Origin, verbs.AHAttr, error)) (*AH, error) {
 	ah, err := use(qp, func() (*AH, error) {
 		if !qp.takesDatagrams() {
-			return nil, invalid("the QP is %v, and only UD and SRD take an address", qp.transport.kind)
+			return nil, invalid("the QP is %s, and only UD, SRD and DCI take an address", qp.transport.name)
 		}
 		return use(qp.pd, func() (*AH, error) {
 			ah := &AH{pd: qp.pd}
 			ah.lost = ah.binding.Confirm
-			from, path, err := aim(&ah.target)
+			from, path, err := aim(ah)
 			if err != nil {
 				return nil, err
 			}

@@ -83,8 +83,10 @@ func (b *Buffer) check(pd *PD, need Access) error {
 		return during("a buffer's region", ErrClosed)
 	case b.mr.pd != pd:
 		return invalid("a buffer's region belongs to another PD")
-	case need == LocalWrite && b.mr.bytes == nil && pd.node.device.quirks.CopiesSmallReceives:
+	case need&LocalWrite != 0 && b.mr.bytes == nil && pd.node.device.quirks.CopiesSmallReceives:
 		return fmt.Errorf("filling a dmabuf by a receive or a read: %w: the provider would copy a small one to a wrong address", errors.ErrUnsupported)
+	case need&^b.mr.access&pinned != 0:
+		return fmt.Errorf("a buffer that is OnDemand: %w: the device cannot fault pages in for this operation and type of QP", errors.ErrUnsupported)
 	case need&^b.mr.access != 0:
 		return invalid("a buffer's region lacks %v", need&^b.mr.access)
 	}

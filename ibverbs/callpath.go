@@ -26,6 +26,7 @@ const (
 	// [CQConfig.Timestamps] or from [Device.AdoptCQ], and the work queues that
 	// complete in such a CQ. An SRQ cannot complete in one.
 	//
+	// There is no [FeatureDC].
 	// A native queue has no raw handle. A native CQ is never extended.
 	PathNative
 )

@@ -40,33 +40,16 @@ type ConnectConfig struct {
 // [*TransitionError].
 func (qp *QP) Connect(peer Endpoint, config ConnectConfig) error {
 	return qp.controlled(func() error {
-		if qp.takesDatagrams() {
-			return invalid("a datagram QP has no connection: use CreateAH")
+		if qp.transport.ready != nil {
+			return invalid("a datagram or DC QP has no connection: use CreateAH")
 		}
 		if d := qp.node.device; d.transport == verbs.IBV_TRANSPORT_IWARP {
 			return d.Supports(FeatureConnect)
 		}
-		attr, err := timing(config.Timeout, config.Retries, config.RNRRetries, config.RNRDelay)
+		steps, err := qp.stepsTowards(peer, config)
 		if err != nil {
 			return err
 		}
-		if attr.AHAttr, err = qp.origin.Path(peer.GID, peer.LID, address.Route(config.Route)); err != nil {
-			return refuseConnect(verbs.IBV_QP_AV, "there is no path", err)
-		}
-		ours := qp.Endpoint()
-		attr.PathMTU = cmp.Or(config.MTU, min(ours.MTU, cmp.Or(peer.MTU, ours.MTU)))
-		if attr.PathMTU > ours.MTU {
-			return refuseConnect(verbs.IBV_QP_PATH_MTU, fmt.Sprintf("%v is more than the port's %v", attr.PathMTU, ours.MTU), ErrInvalid)
-		}
-		attr.DestQPNum, attr.RQPSN, attr.SQPSN = peer.QPN, peer.PSN&max24, ours.PSN
-		if config.MaxReads < 0 {
-			return refuseConnect(verbs.IBV_QP_MAX_QP_RD_ATOMIC, fmt.Sprintf("MaxReads is %d", config.MaxReads), ErrInvalid)
-		}
-		most := uint8(min(cmp.Or(config.MaxReads, math.MaxUint8), math.MaxUint8))
-		attr.MaxDestRdAtomic = min(ours.MaxReads, most)
-		attr.MaxRdAtomic = uint8(min(int32(min(max(peer.MaxReads, 1), most)), qp.node.device.attr.OrigAttr.MaxQPInitRdAtom))
-
-		steps := qp.transport.stepsToReady(attr)
 		if qp.followRawChanges(); qp.state.Phase() == qpstate.Reset {
 			steps = append([]transition{qp.start}, steps...)
 		}
@@ -80,12 +63,39 @@ func (qp *QP) Connect(peer Endpoint, config ConnectConfig) error {
 	})
 }
 
-// stepsToReady returns the transitions from INIT to RTS.
+// stepsTowards returns the transitions from INIT on, with the path to a peer.
+func (qp *QP) stepsTowards(peer Endpoint, config ConnectConfig) ([]transition, error) {
+	attr, err := timing(config.Timeout, config.Retries, config.RNRRetries, config.RNRDelay)
+	if err != nil {
+		return nil, err
+	}
+	if attr.AHAttr, err = qp.origin.Path(peer.GID, peer.LID, address.Route(config.Route)); err != nil {
+		return nil, refuseConnect(verbs.IBV_QP_AV, "there is no path", err)
+	}
+	ours := qp.Endpoint()
+	attr.PathMTU = cmp.Or(config.MTU, min(ours.MTU, cmp.Or(peer.MTU, ours.MTU)))
+	if attr.PathMTU > ours.MTU {
+		return nil, refuseConnect(verbs.IBV_QP_PATH_MTU, fmt.Sprintf("%v is more than the port's %v", attr.PathMTU, ours.MTU), ErrInvalid)
+	}
+	attr.DestQPNum, attr.RQPSN, attr.SQPSN = peer.QPN, peer.PSN&max24, ours.PSN
+	if config.MaxReads < 0 {
+		return nil, refuseConnect(verbs.IBV_QP_MAX_QP_RD_ATOMIC, fmt.Sprintf("MaxReads is %d", config.MaxReads), ErrInvalid)
+	}
+	most := uint8(min(cmp.Or(config.MaxReads, math.MaxUint8), math.MaxUint8))
+	attr.MaxDestRdAtomic = min(ours.MaxReads, most)
+	attr.MaxRdAtomic = uint8(min(int32(min(max(peer.MaxReads, 1), most)), qp.node.device.attr.OrigAttr.MaxQPInitRdAtom))
+	return qp.transport.stepsToReady(attr), nil
+}
+
+// stepsToReady returns the transitions from INIT to the last state.
 func (t *transport) stepsToReady(attr verbs.QPAttr) (steps []transition) {
 	from := verbs.IBV_QPS_INIT
 	for _, to := range []verbs.QPState{verbs.IBV_QPS_RTR, verbs.IBV_QPS_RTS} {
 		attr.QPState = to
 		steps, from = append(steps, transition{attr, verbs.IBV_QP_STATE | t.required(from, to)}), to
+		if t.endsAtRTR {
+			break
+		}
 	}
 	return steps
 }

@@ -28,6 +28,7 @@ type Device struct {
 	transport   verbs.TransportType
 	direct      quirks.Verbs // called by the direct path
 	stopWatcher func()
+	takesDCI    func() bool
 	events      eventQueue
 	failure     atomic.Pointer[error]
 	borrowed    bool // the connection manager closes it
@@ -102,7 +103,7 @@ func newDevice(opened driver.Device, owned bool, options []Option) (_ *Device, e
 		srqs:     map[*verbs.SRQ]*SRQ{},
 		pools:    map[*MR]*Pool{},
 	}
-	d.node.device = d
+	d.node.device, d.takesDCI = d, sync.OnceValue(d.tryDCI)
 	d.node.Root(lifetime.Spec{Destroy: d.destructor(owned)})
 	if err := opened.QueryDevice(&d.attr); err != nil {
 		return nil, err

@@ -89,7 +89,7 @@ func (r *report) cq(cq *CQ) {
 
 func (r *report) qp(qp *QP) {
 	s, sendCQ, recvCQ := qp.Stats(), qp.SendCQ(), qp.RecvCQ()
-	r.line(1, "QP %#x: %v, %s", qp.QPN(), qp.transport.kind, stateName(qp.state.State()))
+	r.line(1, "QP %#x: %s, %s", qp.QPN(), qp.transport.name, stateName(qp.state.State()))
 	r.failure(2, s.LastError)
 	r.queue(fmt.Sprint("sends to CQ ", sendCQ.node.Serial()), &qp.send.Work, s.Send)
 	if qp.srq == nil {

@@ -52,6 +52,8 @@ const (
 	FeatureChannels
 	// FeatureReplyAH is [QP.CreateReplyAH].
 	FeatureReplyAH
+	// FeatureDC is [QPTypeDCI] and [QPTypeDCT].
+	FeatureDC
 )
 
 // featureRule says how to tell that a device lacks a feature.
@@ -98,6 +100,19 @@ var featureRules = [...]featureRule{
 	FeatureTimestamps:     {name: "timestamps", quirk: quirks.Timestamps, reported: func(d *Device) bool { return d.attr.CompletionTimestampMask != 0 }},
 	FeatureChannels:       {name: "completion channels", quirk: quirks.Channels},
 	FeatureReplyAH:        {name: "QP.CreateReplyAH", quirk: quirks.ReplyAH, notOnIWARP: onlyRC},
+	FeatureDC:             {name: "DC", reported: func(d *Device) bool { return d.quirks.HasDC && d.takesDCI() }},
+}
+
+// tryDCI asks the only way that there is, since mlx5 reports no capability for DC.
+func (d *Device) tryDCI() bool {
+	return !errors.Is(do(d, func() error {
+		pd, err := d.driver.AllocPD()
+		if err != nil {
+			return err
+		}
+		err = d.tryQP(verbs.QPInitAttrEx{QPType: QPTypeDCI, PD: pd, CompMask: verbs.IBV_QP_INIT_ATTR_PD, Cap: verbs.QPCap{MaxSendWR: 1, MaxSendSGE: 1}})
+		return errors.Join(err, d.driver.DeallocPD(pd))
+	}), errors.ErrUnsupported)
 }
 
 // Features returns every feature.
@@ -133,6 +148,8 @@ func (d *Device) Supports(f Feature) error {
 		reason = rule.notOnIWARP
 	case f == FeatureFlush && d.quirks.Release != 0 && d.quirks.Release < quirks.FlushRelease:
 		reason = fmt.Sprintf("it needs rdma-core %d, and this is %d", quirks.FlushRelease, d.quirks.Release)
+	case f == FeatureDC && d.quirks.Provider == "mlx5" && !d.quirks.HasDC:
+		reason = "it needs libmlx5 as a shared library, and a call path other than PathNative"
 	case d.quirks.Lacks&rule.quirk != 0:
 		reason = fmt.Sprintf("the %s provider lacks it", d.quirks.Provider)
 	case d.quirks.LacksOnIWARP&rule.quirk != 0 && d.transport == verbs.IBV_TRANSPORT_IWARP:

@@ -23,6 +23,7 @@ type MR struct {
 	private bool
 	loans   []queue.Loan // of a pool's buffers
 	raw     *verbs.MR
+	sink    *readSink // nil if reads can use lkey
 	node    node
 }
 

@@ -44,3 +44,17 @@ func TestOptionsOfARegionReachTheDevice(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []Access{access | LocalWrite}, spy.asked)
 }
+
+func TestAnEmptyReadOnIWARPAvoidsSTagZero(t *testing.T) {
+	config, err := memdev.Like("i40iw")
+	require.NoError(t, err)
+	memdev.Install(t, config)
+	device, err := Open("")
+	require.NoError(t, err)
+	defer device.Close()
+	r := &memoryRig{tb: t, device: device}
+	r.pd = got(device.AllocPD())(r)
+	chain := got(r.qp(QPConfig{}).PrepareSend(Send{Op: OpRead}, Send{Op: OpRead, Remote: Remote{Key: 7}}))(r)
+	assert.NotZero(t, chain.list.WRs[0].WR.RDMA().RKey)
+	assert.EqualValues(t, 7, chain.list.WRs[1].WR.RDMA().RKey)
+}

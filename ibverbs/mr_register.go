@@ -16,12 +16,12 @@ import (
 // heap. From 2 MiB up it uses huge pages where the host has them and allows
 // it, and otherwise small ones.
 func (pd *PD) Alloc(size int, access Access) (*MR, error) {
-	mr, err := use(pd, func() (*MR, error) { return pd.alloc(size, access, true) })
+	mr, err := use(pd, func() (*MR, error) { return pd.alloc(size, access) })
 	return mr, during("allocate region", err)
 }
 
-// alloc makes a region that also closes with parents. With sink set, reads may fill it.
-func (pd *PD) alloc(size int, access Access, sink bool, parents ...object) (*MR, error) {
+// alloc makes a region that also closes with parents.
+func (pd *PD) alloc(size int, access Access, parents ...object) (*MR, error) {
 	if err := pd.checkRegion(size, access); err != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func (pd *PD) alloc(size int, access Access, sink bool, parents ...object) (*MR,
 		if err != nil {
 			return nil, err
 		}
-		mr, err := pd.register(mapping.Bytes[:size:size], access, sink, mapping.Free, parents...)
+		mr, err := pd.register(mapping.Bytes[:size:size], access, mapping.Free, parents...)
 		if err == nil {
 			mr.huge = mapping.Huge
 			return mr, nil
@@ -60,7 +60,7 @@ func (pd *PD) Register(memory []byte, access Access) (*MR, error) {
 			return nil, err
 		}
 		release := hostmem.Retain(memory)
-		mr, err := pd.register(memory[:len(memory):len(memory)], access, true, release)
+		mr, err := pd.register(memory[:len(memory):len(memory)], access, release)
 		if err != nil {
 			release()
 		}
@@ -69,15 +69,15 @@ func (pd *PD) Register(memory []byte, access Access) (*MR, error) {
 	return mr, during("register region", err)
 }
 
-func (pd *PD) register(memory []byte, access Access, sink bool, free func(), parents ...object) (*MR, error) {
+func (pd *PD) register(memory []byte, access Access, free func(), parents ...object) (*MR, error) {
 	pinner := new(runtime.Pinner)
 	pinner.Pin(&memory[0])
-	raw, err := pd.node.device.driver.RegMR(pd.raw, memory, pd.node.device.accessFlags(access, sink))
+	d, mr := pd.node.device, &MR{addr: uint64(ffi.Address(unsafe.Pointer(&memory[0]))), length: len(memory), bytes: memory}
+	raw, err := mr.register(d, access, func(flags verbs.AccessFlags) (*verbs.MR, error) { return d.driver.RegMR(pd.raw, memory, flags) })
 	if err != nil {
 		pinner.Unpin()
 		return nil, pd.node.device.explainRegistration(memory, access, err)
 	}
-	mr := &MR{addr: uint64(ffi.Address(unsafe.Pointer(&memory[0]))), length: len(memory), bytes: memory}
 	pd.adoptRegion(mr, raw, access, pinner.Unpin, free, parents)
 	return mr, nil
 }
@@ -90,7 +90,8 @@ func (pd *PD) RegisterDMABuf(fd int, offset uint64, size int, access Access) (*M
 			return nil, err
 		}
 		d := pd.node.device
-		raw, err := d.driver.RegDMABufMR(pd.raw, int32(fd), offset, uint64(size), d.accessFlags(access, true))
+		// The descriptor may be closed before the first read, so the region is its own sink.
+		raw, err := d.driver.RegDMABufMR(pd.raw, int32(fd), offset, uint64(size), verbs.AccessFlags(d.sinkAccess(access.implied())))
 		if err != nil {
 			return nil, err
 		}
@@ -116,23 +117,20 @@ func (pd *PD) checkRegion(size int, access Access) error {
 	return nil
 }
 
-// accessFlags adds what the device demands along with access. An iWARP adapter
-// fills the buffer of a read as it would for the peer's write.
-func (d *Device) accessFlags(access Access, sink bool) verbs.AccessFlags {
-	access = access.implied()
-	if sink && access&LocalWrite != 0 && d.transport == verbs.IBV_TRANSPORT_IWARP && d.quirks.ReadNeedsRemoteWrite {
-		access |= RemoteWrite
-	}
-	return verbs.AccessFlags(access)
-}
-
 func (pd *PD) adoptRegion(mr *MR, raw *verbs.MR, access Access, unpin, free func(), parents []object) {
 	mr.pd, mr.raw, mr.lkey, mr.rkey, mr.access = pd, raw, raw.LKey, raw.RKey, access.implied()
+	if access&OnDemand == 0 {
+		mr.access |= pinned
+	}
 	destroy := func() error {
 		mr.closed.Store(true)
 		pd.closures.Add(1)
 		pd.stopUsersOf(mr)
-		err := pd.node.device.destroyed(pd.node.device.driver.DeregMR(raw))
+		d := pd.node.device
+		err := mr.sink.close(d)
+		if err == nil {
+			err = d.destroyed(d.driver.DeregMR(raw))
+		}
 		if err == nil || !mr.node.Closed() { // a device that is being removed gets no second try
 			unpin()
 		}

@@ -17,7 +17,7 @@ func (qp *QP) AttachMulticast(gid netip.Addr, lid uint16) error {
 	return during("attach to multicast group", qp.controlled(func() error {
 		switch {
 		case qp.transport.kind != verbs.IBV_QPT_UD:
-			return invalid("the QP is %v, and only UD has multicast", qp.transport.kind)
+			return invalid("the QP is %s, and only UD has multicast", qp.transport.name)
 		case !g.gid.IsMulticast():
 			return invalid("%v is not a multicast address", gid)
 		case qp.hw.gone:

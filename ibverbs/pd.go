@@ -95,7 +95,7 @@ func (pd *PD) registerEmpty() error {
 	if !pd.node.device.quirks.NeedsRecvSGE || pd.empty.Load() != nil {
 		return nil
 	}
-	mr, err := pd.register(make([]byte, cacheLine), LocalWrite, true, nil)
+	mr, err := pd.register(make([]byte, cacheLine), pd.node.device.sinkAccess(LocalWrite), nil)
 	if err == nil {
 		pd.empty.Store(&verbs.SGE{Addr: mr.addr, LKey: mr.lkey})
 	}

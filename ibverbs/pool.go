@@ -53,7 +53,7 @@ func (pd *PD) CreatePool(count, size int, access Access) (*Pool, error) {
 		if err = cmp.Or(err, inRange("the count", count, 0)); err != nil {
 			return nil, err
 		}
-		if slab.mr, err = pd.alloc(count*slab.stride, access, true); err != nil {
+		if slab.mr, err = pd.alloc(count*slab.stride, access); err != nil {
 			return nil, err
 		}
 		slab.mr.loans = make([]queue.Loan, count)

@@ -2,6 +2,8 @@ package ibverbs_test
 
 import (
 	"errors"
+	"fmt"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -51,4 +53,49 @@ func TestAFlushCompletesAsOne(t *testing.T) {
 	require.NoError(t, qp.PostFlush(4, r.Alloc(8, ibverbs.RemoteFlushPersistent).Remote(), verbs.IBV_FLUSH_PERSISTENT))
 	opcode, _ := r.Succeed(qp.SendCQ(), 1)[0].Opcode()
 	assert.Equal(t, verbs.IBV_WC_FLUSH, opcode)
+}
+
+func TestOnIWARPAPeerCannotWriteARegionThatWasNotOpenedToIt(t *testing.T) {
+	for _, readFirst := range []bool{false, true} {
+		t.Run(fmt.Sprint("read first: ", readFirst), func(t *testing.T) {
+			device, r := plugIn(t, "cxgb4")
+			qp, peer := r.RC()
+			var registrations atomic.Int32
+			source, mr := r.Text("read"), r.Alloc(4, ibverbs.LocalWrite|ibverbs.RemoteRead)
+			device.Intercept(func(verb memdev.Verb) error {
+				if verb == memdev.RegMR {
+					registrations.Add(1)
+				}
+				return nil
+			})
+			want := "\x00\x00\x00\x00"
+			for i := 0; readFirst && i < 2; i++ {
+				require.NoError(t, r.Try(qp, ibverbs.Send{Op: ibverbs.OpRead, Buffer: mr.Buffer(), Remote: source.Remote()}).Err())
+				want = "read"
+				assert.EqualValues(t, 1, registrations.Load())
+			}
+			r.Send(peer, ibverbs.Send{Op: ibverbs.OpWrite, Buffer: r.Text("evil"), Remote: mr.Remote()})
+			r.Await(qp.Done())
+			assert.Equal(t, want, string(mr.Bytes()))
+		})
+	}
+}
+
+func TestAReadWhoseSinkCannotBeRegisteredIsNotPosted(t *testing.T) {
+	device, r := plugIn(t, "cxgb4")
+	qp, _ := r.RC()
+	read := ibverbs.Send{Op: ibverbs.OpRead, Buffer: r.Alloc(4, ibverbs.LocalWrite).Buffer(), Remote: r.Text("read").Remote()}
+	failOnce(device, memdev.RegMR, syscall.ENOMEM)
+	n, err := qp.PostSend(read)
+	assert.Zero(t, n)
+	assert.ErrorIs(t, err, syscall.ENOMEM)
+	r.Do(qp, read)
+}
+
+func TestResetReplacesAQPThatWouldNotStartAgain(t *testing.T) {
+	_, r := plugIn(t, "irdma")
+	qp, peer := r.RC()
+	require.NoError(t, errors.Join(qp.Reset(), peer.Reset()))
+	r.Connect(qp, peer, ibverbs.ConnectConfig{})
+	r.Do(qp, ibverbs.Send{Op: ibverbs.OpWrite})
 }

@@ -26,9 +26,9 @@ type QP struct {
 	origin    address.Origin
 	binding   address.Binding
 	endpoint  atomic.Pointer[Endpoint]
-	// start leads from RESET to INIT. An SRD QP takes rnrRetries on its way on from there.
-	start      transition
-	rnrRetries int
+	// start leads from RESET to INIT. An SRD or DC QP takes timers on its way on from there.
+	start  transition
+	timers ConnectConfig
 	// retryExceededErr is the connection manager's name for resends that ran out. The CQs' locks guard it.
 	retryExceededErr error
 
@@ -68,7 +68,7 @@ func (qp *QP) destroy() (err error) {
 	cause := qp.node.endCause()
 	qp.control.Lock()
 	defer qp.control.Unlock()
-	if p := qp.state.Phase(); qp.srq != nil && !qp.hw.adopted && p > qpstate.Reset && p < qpstate.Stopped {
+	if p := qp.state.Phase(); qp.srq != nil && !qp.hw.adopted && !qp.transport.endsAtRTR && p > qpstate.Reset && p < qpstate.Stopped {
 		_ = qp.hw.modify(toError) // so that it takes no more shared receives
 	}
 	qp.state.Send(qpstate.Close, nil)

@@ -2,8 +2,9 @@ package ibverbs
 
 import (
 	"cmp"
+	secure "crypto/rand"
+	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"syscall"
@@ -20,9 +21,9 @@ import (
 
 // QPConfig describes a QP.
 type QPConfig struct {
-	// Type is IBV_QPT_RC, the default, IBV_QPT_UC, IBV_QPT_UD or [QPTypeSRD].
+	// Type is IBV_QPT_RC, the default, IBV_QPT_UC, IBV_QPT_UD, [QPTypeSRD], [QPTypeDCI] or [QPTypeDCT].
 	Type verbs.QPType
-	// SendCQ is required. RecvCQ is the same by default.
+	// SendCQ is required. RecvCQ is the same by default. A DCT needs either.
 	SendCQ, RecvCQ *CQ
 	// SRQ supplies the receives, in place of a queue of the QP's own.
 	SRQ *SRQ
@@ -47,6 +48,10 @@ type QPConfig struct {
 	Flush bool
 	// RNRRetries is [ConnectConfig.RNRRetries] for an SRD QP. It needs [FeatureRNRRetry].
 	RNRRetries int
+	// DCKey is what requests for a DCT must carry. By default it is random.
+	DCKey uint64
+	// DC has the settings of a DCI or a DCT, which are never connected. Both must have the same MTU.
+	DC ConnectConfig
 }
 
 const (
@@ -56,14 +61,23 @@ const (
 	max24         = 1<<24 - 1
 )
 
-// CreateQP creates a queue pair that takes receives at once. A UD or SRD QP can
-// send too; the others can after [QP.Connect]. It calls ibv_create_qp and ibv_modify_qp.
+// CreateQP creates a queue pair that takes receives at once. A UD, SRD or DCI QP can
+// send too; RC and UC can after [QP.Connect]. It calls ibv_create_qp and ibv_modify_qp.
 func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	qp, err := use(pd, func() (*QP, error) {
 		config.Type, config.RecvCQ = cmp.Or(config.Type, verbs.IBV_QPT_RC), cmp.Or(config.RecvCQ, config.SendCQ)
+		if config.Type == QPTypeDCT {
+			config.SendCQ, config.DCKey = cmp.Or(config.SendCQ, config.RecvCQ), cmp.Or(config.DCKey, randomKey())
+		}
 		return pd.makeQP(config, func(qp *QP) error { return qp.create(config) })
 	})
 	return qp, during("create QP", err)
+}
+
+func randomKey() uint64 {
+	var key [8]byte
+	_, _ = secure.Read(key[:]) // it never fails
+	return binary.BigEndian.Uint64(key[:])
 }
 
 // makeQP calls complete for a QP that has an address, and nothing on the device, while all that it depends on is held.
@@ -75,7 +89,8 @@ func (pd *PD) makeQP(config QPConfig, complete func(*QP) error) (*QP, error) {
 	return useAll(config.queues(), func() (*QP, error) {
 		return config.SRQ.admit(config.RecvCQ, func() (_ *QP, err error) {
 			t := transports[config.Type]
-			qp := &QP{pd: pd, recvCQ: config.RecvCQ, srq: config.SRQ, transport: t, rnrRetries: config.RNRRetries, hw: deviceQP{device: d, transport: t}}
+			qp := &QP{pd: pd, recvCQ: config.RecvCQ, srq: config.SRQ, transport: t, timers: config.DC, hw: deviceQP{device: d, transport: t, dcKey: config.DCKey}}
+			qp.timers.RNRRetries = cmp.Or(config.RNRRetries, config.DC.RNRRetries)
 			qp.send = sendQueue{state: &qp.state, pd: pd, cq: config.SendCQ, transport: t, turn: queuelock.NewTurn(), signalsAll: d.quirks.SignalsEverySend}
 			qp.recv = recvQueue{state: &qp.state, pd: pd}
 			qp.origin, err = d.addresses.Choose(address.Want{
@@ -97,8 +112,9 @@ func (pd *PD) makeQP(config QPConfig, complete func(*QP) error) (*QP, error) {
 
 // check leaves to the device what it refuses by itself.
 func (c QPConfig) check(d *Device) error {
-	if transports[c.Type] == nil {
-		return invalid("Type is %v, and package ibverbs has RC, UC, UD and SRD", c.Type)
+	t := transports[c.Type]
+	if t == nil {
+		return invalid("Type is %v, and package ibverbs has RC, UC, UD, SRD and DC", c.Type)
 	}
 	if err := cmp.Or(d.owns("SendCQ", c.SendCQ), d.owns("RecvCQ", c.RecvCQ)); err != nil {
 		return err
@@ -107,7 +123,17 @@ func (c QPConfig) check(d *Device) error {
 	case c.SRQ != nil && d.owns("SRQ", c.SRQ) != nil:
 		return d.owns("SRQ", c.SRQ)
 	case c.RNRRetries != 0 && c.Type != QPTypeSRD:
-		return invalid("RNRRetries is for SRD, and an RC QP takes it in ConnectConfig")
+		return invalid("RNRRetries is for SRD, and an RC or DC QP takes it in ConnectConfig")
+	case c.DCKey != 0 && c.Type != QPTypeDCT:
+		return invalid("DCKey is for a DCT, and a DCI takes it from the Endpoint in CreateAH")
+	case c.DC != ConnectConfig{} && t.feature != FeatureDC:
+		return invalid("DC is for a DCI or a DCT")
+	case c.Type == QPTypeSRD && !d.quirks.HasSRD, t.feature == FeatureDC && !d.quirks.HasDC:
+		return d.Supports(t.feature)
+	case t.ops == 0 && c.SRQ == nil:
+		return invalid("a DCT needs an SRQ")
+	case t.noReceives && c.SRQ != nil:
+		return invalid("a DCI receives nothing, so it takes no SRQ")
 	case c.RNRRetries > mostRetries:
 		return invalid("RNRRetries is %d, and the most is %d", c.RNRRetries, mostRetries)
 	case c.RNRRetries != 0 && d.Supports(FeatureRNRRetry) != nil:
@@ -117,8 +143,6 @@ func (c QPConfig) check(d *Device) error {
 	case c.Flush && d.quirks.Release != 0 && d.quirks.Release < quirks.FlushRelease,
 		c.Flush && d.quirks.Lacks&quirks.Flush == 0 && d.Supports(FeatureFlush) != nil: // the library takes it whatever the kernel
 		return d.Supports(FeatureFlush)
-	case c.Type == QPTypeSRD && !d.quirks.HasSRD:
-		return d.Supports(FeatureSRD)
 	case c.MaxInline > 0:
 		return d.Supports(FeatureInline)
 	}
@@ -134,10 +158,12 @@ func (c QPConfig) queues() []object {
 }
 
 func (c QPConfig) capacity(limits *verbs.DeviceAttr) (verbs.QPCap, error) {
-	capacity := verbs.QPCap{
-		MaxSendWR: uint32(cmp.Or(c.SendDepth, defaultDepth)), MaxSendSGE: uint32(max(c.SendSGEs, 1)), MaxInlineData: uint32(c.MaxInline),
+	var capacity verbs.QPCap
+	t := transports[c.Type]
+	if t.ops != 0 {
+		capacity = verbs.QPCap{MaxSendWR: uint32(cmp.Or(c.SendDepth, defaultDepth)), MaxSendSGE: uint32(max(c.SendSGEs, 1)), MaxInlineData: uint32(c.MaxInline)}
 	}
-	if c.SRQ == nil {
+	if c.SRQ == nil && !t.noReceives {
 		capacity.MaxRecvWR, capacity.MaxRecvSGE = uint32(cmp.Or(c.RecvDepth, defaultDepth)), uint32(max(c.RecvSGEs, 1))
 	}
 	return capacity, errors.Join(
@@ -167,7 +193,7 @@ func (qp *QP) create(config QPConfig) error {
 	if config.Flush {
 		attr.CompMask, attr.SendOpsFlags = attr.CompMask|verbs.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS, verbs.IBV_QP_EX_WITH_FLUSH
 	}
-	if config.MaxInline == 0 && qp.hw.device.Supports(FeatureInline) == nil {
+	if config.MaxInline == 0 && qp.transport.ops != 0 && qp.hw.device.Supports(FeatureInline) == nil {
 		attr.Cap.MaxInlineData = defaultInline
 	}
 	// No device reports its limit on inline data.
@@ -183,10 +209,7 @@ func (qp *QP) create(config QPConfig) error {
 	}
 	sendRoom.Cancel()
 	recvRoom.Cancel()
-	if config.MaxInline > 0 && !errors.Is(err, errors.ErrUnsupported) {
-		return fmt.Errorf("%w (MaxInline of %d may be too much for the device)", err, config.MaxInline)
-	}
-	return err
+	return qp.hw.blameCapacity(err)
 }
 
 func (qp *QP) reserve(capacity verbs.QPCap) (send, recv *queue.Reservation, err error) {
@@ -206,7 +229,7 @@ func (qp *QP) reserve(capacity verbs.QPCap) (send, recv *queue.Reservation, err 
 func (qp *QP) enrol(config QPConfig, sendRoom, recvRoom *queue.Reservation) (err error) {
 	d, t := qp.hw.device, qp.transport
 	qp.endpoint.Store(&Endpoint{
-		GID: qp.origin.GID.Addr, LID: qp.origin.Attr.LID, QKey: config.QKey,
+		GID: qp.origin.GID.Addr, LID: qp.origin.Attr.LID, QKey: config.QKey, DCKey: config.DCKey,
 		PSN: rand.Uint32() & max24, MTU: qp.origin.Attr.ActiveMTU, MaxReads: uint8(min(d.attr.OrigAttr.MaxQPRdAtom, math.MaxUint8)),
 	})
 	qp.start = qp.startFrom(config)
@@ -225,10 +248,22 @@ func (qp *QP) enrol(config QPConfig, sendRoom, recvRoom *queue.Reservation) (err
 	qp.queues.Init(queueOwner{qp}, send, recv, sendRoom, recvRoom)
 	qp.send.describe(&qp.origin.Attr, qp.hw.QP, qp.capacity.MaxInlineData)
 	qp.send.cq.chooseStack(&qp.send.Stack, quirks.Send)
-	if qp.srq == nil {
-		qp.recvCQ.chooseStack(&qp.recv.Stack, quirks.Recv)
-	} else {
+	qp.recv.need = LocalWrite | d.pinnedFor(t, verbs.IBV_ODP_SUPPORT_RECV)
+	switch {
+	case t.noReceives:
+		qp.recv.Refuse(invalid("a %s has no receive queue", t.name))
+	case qp.srq != nil:
 		qp.recv.Refuse(invalid("the QP takes its receives from an SRQ"))
+	default:
+		qp.recvCQ.chooseStack(&qp.recv.Stack, quirks.Recv)
+	}
+	if t.header > 0 {
+		qp.receives().servedUD.Store(true)
+	} else {
+		qp.receives().servedOthers.Store(true)
+	}
+	if t.ops == 0 {
+		qp.send.Refuse(invalid("a %s has no send queue", t.name))
 	}
 	qp.node.link(lifetime.Spec{Rank: rankQP, Destroy: qp.destroy, Release: func() { qp.refuse(ErrClosed) }}, append([]object{qp.pd}, config.queues()...)...)
 	var exposed bool
@@ -295,17 +330,16 @@ func (qp *QP) startFrom(config QPConfig) transition {
 // open takes a QP that was reset as far as it can go without a peer. The control lock is held.
 func (qp *QP) open() error {
 	// The device may have failed before it knew of the QP.
-	return cmp.Or(qp.modify(append([]transition{qp.start}, qp.datagramSteps()...)...), qp.node.device.Err())
+	return cmp.Or(qp.makeReady(qp.start), qp.node.device.Err())
 }
 
-// datagramSteps returns the transitions from INIT to RTS, if the QP needs no peer for those.
-func (qp *QP) datagramSteps() []transition {
-	if !qp.takesDatagrams() {
-		return nil
+// makeReady makes the first transitions, and then those from INIT on if the QP needs no peer for them.
+func (qp *QP) makeReady(first ...transition) (err error) {
+	var rest []transition
+	if qp.transport.ready != nil {
+		if rest, err = qp.transport.ready(qp); err != nil {
+			return err
+		}
 	}
-	steps := qp.transport.stepsToReady(verbs.QPAttr{SQPSN: qp.Endpoint().PSN, RNRRetry: rnrRetryCode(qp.rnrRetries)})
-	if qp.transport.kind == QPTypeSRD && qp.node.device.Supports(FeatureRNRRetry) == nil {
-		steps[len(steps)-1].mask |= verbs.IBV_QP_RNR_RETRY
-	}
-	return steps
+	return qp.modify(append(first, rest...)...)
 }

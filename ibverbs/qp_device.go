@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"sort"
+	"syscall"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/address"
@@ -18,6 +20,7 @@ type deviceQP struct {
 	transport *transport
 	// attr is what it was created from, and can be again.
 	attr    verbs.QPInitAttrEx
+	dcKey   uint64
 	groups  map[group]struct{}
 	applied verbs.QPState // by the last transition
 	// gone means that it has been destroyed, or left to the user who made it.
@@ -44,12 +47,59 @@ func (h *deviceQP) create() (verbs.QPCap, error) {
 	if h.flushes() {
 		needs = append(needs, FeatureFlush)
 	}
-	hw, err := d.driver.CreateQP(&attr)
+	hw, err := h.createFrom(&attr)
 	if err != nil {
 		return verbs.QPCap{}, d.explain(err, needs...)
 	}
 	h.QP, h.gone, h.applied = hw, false, verbs.IBV_QPS_RESET
 	return attr.Cap, nil
+}
+
+func (h *deviceQP) createFrom(attr *verbs.QPInitAttrEx) (driver.QP, error) {
+	if attr.QPType == QPTypeDCT {
+		return h.device.driver.CreateDCT(attr, h.dcKey)
+	}
+	return h.device.driver.CreateQP(attr)
+}
+
+// blameCapacity finds by trial what was too much, where create has failed. No device
+// reports its limit on inline data, and mlx5 counts its limit on depth in blocks
+// of 64 bytes, of which a request takes several (mlx5_calc_sq_size).
+func (h *deviceQP) blameCapacity(err error) error {
+	asked := h.attr.Cap
+	takes := func(depth, inline uint32) bool {
+		attr := h.attr
+		if attr.SRQ != nil {
+			attr.SRQ, attr.Cap.MaxRecvWR, attr.Cap.MaxRecvSGE = nil, 1, 1
+		}
+		attr.Cap.MaxSendWR, attr.Cap.MaxInlineData = depth, inline
+		return h.device.tryQP(attr) == nil
+	}
+	switch {
+	case asked.MaxSendWR == 0 || !errors.Is(err, syscall.EINVAL) && !errors.Is(err, syscall.ENOMEM):
+	case takes(1, asked.MaxInlineData):
+		if most := sort.Search(int(asked.MaxSendWR), func(n int) bool { return !takes(uint32(n+1), asked.MaxInlineData) }); most < int(asked.MaxSendWR) {
+			return fmt.Errorf("SendDepth is %d, and with this MaxInline and SendSGEs the device takes %d: %w", asked.MaxSendWR, most, err)
+		}
+	case asked.MaxInlineData > 0 && takes(1, 0):
+		most := sort.Search(int(asked.MaxInlineData), func(n int) bool { return !takes(1, uint32(n+1)) })
+		return fmt.Errorf("MaxInline is %d, and the device takes %d: %w", asked.MaxInlineData, most, err)
+	}
+	return err
+}
+
+// tryQP creates a QP and destroys it. It has a CQ of its own, since destroying a QP disturbs a poller.
+func (d *Device) tryQP(attr verbs.QPInitAttrEx) error {
+	cq, err := d.driver.CreateCQ(driver.CQConfig{Size: 1})
+	if err != nil {
+		return err
+	}
+	attr.SendCQ, attr.RecvCQ = cq.Raw, cq.Raw
+	qp, err := d.driver.CreateQP(&attr)
+	if err == nil {
+		err = d.driver.DestroyQP(qp)
+	}
+	return errors.Join(err, d.driver.DestroyCQ(cq))
 }
 
 // modify is the bare verb.

@@ -174,7 +174,7 @@ func (qp *QP) flushUnrecorded(ctx context.Context, connected bool) error {
 			last.To = ah
 		}
 	}
-	sent, received := false, qp.srq != nil
+	sent, received := false, qp.srq != nil || qp.transport.noReceives
 	for deadline := time.Now().Add(qpstate.OverdueTimer.Delay()); ; {
 		qp.whileFailed(func() {
 			qp.queues.Poll()
@@ -292,6 +292,17 @@ func (qp *QP) carryOut(actions qpstate.Actions) error {
 
 // enterError tells the device and the waiters of a failure.
 func (qp *QP) enterError() error {
+	if qp.transport.endsAtRTR {
+		qp.queues.Locked(func() {
+			qp.reportToRings()
+			qp.stop()
+		})
+		qp.queues.Wake()
+		if !qp.hw.gone {
+			return errors.New("the device refused to destroy the DCT, which nothing else stops")
+		}
+		return nil
+	}
 	// What was posted as the QP failed is flushed by this move, if by any.
 	qp.send.AwaitPost()
 	qp.recv.AwaitPost()

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/genverbs/verbs"
-	"github.com/genverbs/verbs/ibverbs/internal/memdev"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
+	"github.com/genverbs/verbs/ibverbs/internal/memdev"
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 

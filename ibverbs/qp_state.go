@@ -2,6 +2,7 @@ package ibverbs
 
 import (
 	"errors"
+	"fmt"
 	"syscall"
 
 	"github.com/genverbs/verbs"
@@ -95,6 +96,10 @@ func (qp *QP) Modify(attr *verbs.QPAttr, mask verbs.QPAttrMask) error {
 // device's QP had to be replaced, since not every device can reset one safely.
 func (qp *QP) Reset() error {
 	return qp.controlled(func() error {
+		if d := qp.node.device; d.quirks.ResetIsFinal && qp.hw.lent {
+			return fmt.Errorf("reset QP: %w: %s never starts a QP again, and its raw handle keeps it from being replaced: create another",
+				errors.ErrUnsupported, d.quirks.Provider)
+		}
 		if err := qp.reset(); err != nil {
 			return err
 		}
@@ -149,7 +154,7 @@ func (qp *QP) modify(steps ...transition) error {
 		if qp.state.Phase() >= qpstate.Stopped { // the device would take it for a QP that was reset
 			return t.diagnose(qp.transport, verbs.IBV_QPS_ERR, syscall.EINVAL)
 		}
-		if err := qp.hw.apply(t); err != nil {
+		if err := qp.apply(t); err != nil {
 			return err
 		}
 		if t.leadsTo(verbs.IBV_QPS_ERR) {
@@ -163,6 +168,20 @@ func (qp *QP) modify(steps ...transition) error {
 		}
 	}
 	return nil
+}
+
+// apply makes a transition, and joins the QP's CQs again if that has given it its number.
+func (qp *QP) apply(t transition) (err error) {
+	if !qp.transport.endsAtRTR || !t.leadsTo(verbs.IBV_QPS_RTR) {
+		return qp.hw.apply(t)
+	}
+	qp.queues.Locked(func() {
+		if err = qp.hw.apply(t); err == nil {
+			qp.queues.Leave()
+			_, err = qp.join()
+		}
+	})
+	return err
 }
 
 // bindTo follows a transition that gave the QP a path.
@@ -190,7 +209,7 @@ func (qp *QP) reset() (err error) {
 	qp.queues.Locked(func() {
 		qp.queues.BufferAll() // a reset may remove the QP's completions
 		switch mayReset := qp.mayBeReset(); {
-		case qp.hw.gone || !qp.hw.lent && (!mayReset || !qp.resetStops()):
+		case qp.hw.gone || !qp.hw.lent && (!mayReset || !qp.resetStops() || qp.node.device.quirks.ResetIsFinal):
 			err = qp.hw.destroy(qp.queues.BufferAll)
 		case mayReset:
 			err = qp.hw.apply(toReset)
@@ -221,9 +240,9 @@ func (qp *QP) reset() (err error) {
 
 // The rest is called with the queues locked too.
 
-// mayBeReset reports whether no completion can be polled after a reset, where that matters.
+// mayBeReset reports whether the QP has a reset, and no completion can be polled after a reset, where that matters.
 func (qp *QP) mayBeReset() bool {
-	return !qp.node.device.quirks.UnsafeReset || !qp.queues.Outstanding() && !qp.queues.Exposed()
+	return !qp.transport.endsAtRTR && (!qp.node.device.quirks.UnsafeReset || !qp.queues.Outstanding() && !qp.queues.Exposed())
 }
 
 // resetStops reports whether the device leaves all memory alone after a reset.

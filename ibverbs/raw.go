@@ -31,7 +31,7 @@ func exposedHandle[T verbs.CQ | verbs.CQEx | verbs.QP | verbs.SRQ](o object, exp
 	})
 }
 
-// Raw returns the QP's handle, or nil after Close and if either of its queues
+// Raw returns the QP's handle, or nil after Close, for a DCT, and if either of its queues
 // is on [PathNative]. Keep the IDs of requests posted through it within [MaxID].
 // For a control verb, [QP.Control] gives up nothing.
 //
@@ -46,7 +46,8 @@ func (qp *QP) Raw() *verbs.QP {
 		qp.control.Lock()
 		defer qp.control.Unlock()
 		// The library does not follow a native queue's ring, and a post through it would corrupt that.
-		if qp.hw.gone || qp.send.inGo || qp.receives().inGo {
+		// A DCT must stay ours to destroy.
+		if qp.hw.gone || qp.transport.endsAtRTR || qp.send.inGo || qp.receives().inGo {
 			return nil
 		}
 		qp.hw.lent = true
@@ -273,7 +274,7 @@ func (qp *QP) resume(state verbs.QPState, path *verbs.AHAttr, hasPath bool) (err
 	case verbs.IBV_QPS_RESET:
 		err = qp.open()
 	case verbs.IBV_QPS_INIT:
-		err = qp.modify(qp.datagramSteps()...)
+		err = qp.makeReady()
 	}
 	if d := qp.node.device; d.transport == verbs.IBV_TRANSPORT_IWARP && d.quirks.MisreportsQPState {
 		qp.advance(qpstate.Ready) // the kernel connects it unseen, so the device must judge each send

@@ -1,6 +1,8 @@
 package ibverbs
 
 import (
+	"sync/atomic"
+
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
@@ -40,10 +42,13 @@ type recvQueue struct {
 	queue.Recv
 	state *qpstate.Machine // nil in an SRQ, which has no fast post
 	pd    *PD
+	need  Access // of each buffer
 	// one is the chain of the fast post, and list that of the general one.
 	one, list recvList
 	requests  requestSupply
-	inGo      bool // the driver writes the device's queue itself
+	// servedUD and servedOthers say which types of QP have taken its receives.
+	servedUD, servedOthers atomic.Bool
+	inGo                   bool // the driver writes the device's queue itself
 }
 
 // attach has the queue post to a QP of the device.
@@ -84,7 +89,7 @@ func (q *recvQueue) postLast() bool {
 // post is sendQueue.post for receives.
 func (q *recvQueue) post(recvs []Recv, sink *queue.Sink) (int, error) {
 	entry, token := q.Next()
-	if len(recvs) != 1 || entry == nil || !q.state.TakesRecvs() || !recvs[0].hasOneBuffer() || !recvs[0].Buffer.serves(q.pd, LocalWrite) {
+	if len(recvs) != 1 || entry == nil || !q.state.TakesRecvs() || !recvs[0].hasOneBuffer() || !recvs[0].Buffer.serves(q.pd, q.need) {
 		return q.postAny(recvs, sink)
 	}
 	r, wr, flags := &recvs[0], &q.one.WRs[0], queue.Flags(0)
@@ -161,7 +166,7 @@ func (l *recvList) build(q *recvQueue, recvs []Recv) (err error) {
 	l.Flags = 0
 	for i := range recvs {
 		r, wr := &recvs[i], &wrs[i]
-		if r.hasOneBuffer() && r.Buffer.serves(q.pd, LocalWrite) && r.Buffer.loan == 0 {
+		if r.hasOneBuffer() && r.Buffer.serves(q.pd, q.need) && r.Buffer.loan == 0 {
 			r.Buffer.describe(wr.SGList)
 			wr.NumSGE, entries[i] = 1, queue.Entry{ID: r.ID, Key: r.Buffer.mr.lkey}
 			continue
@@ -169,7 +174,7 @@ func (l *recvList) build(q *recvQueue, recvs []Recv) (err error) {
 		if entries[i] = (queue.Entry{ID: r.ID}); r.ID > MaxID {
 			return &requestError{i, r.ID, badID(r.ID)}
 		}
-		if wr.NumSGE, _, err = l.gather(&l.Requests, i, q.pd, &r.Buffer, r.More, LocalWrite); err != nil {
+		if wr.NumSGE, _, err = l.gather(&l.Requests, i, q.pd, &r.Buffer, r.More, q.need); err != nil {
 			return &requestError{i, r.ID, err}
 		}
 		l.Flags |= entries[i].Flags

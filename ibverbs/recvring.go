@@ -78,7 +78,9 @@ func (m Message) Payload() []byte {
 	if qp == nil {
 		qp = m.QP()
 	}
-	if qp == nil && !m.HasGRH() || qp != nil && qp.transport.header == 0 {
+	// The QP of an SRQ may have closed. Its type is then known unless the SRQ has served both kinds.
+	q := m.ring.queue
+	if qp != nil && qp.transport.header == 0 || qp == nil && (!q.servedUD.Load() || q.servedOthers.Load() && !m.HasGRH()) {
 		return m.Data
 	}
 	return m.Data[min(GRHSize, len(m.Data)):]
@@ -179,7 +181,7 @@ func (r *RecvRing) addSlots(n int, parents ...object) (*MR, error) {
 	}
 	memory := make([]byte, size+page)
 	skip := int(-ffi.Address(unsafe.Pointer(&memory[0])) % uintptr(page))
-	if slab.mr, err = r.queue.pd.register(memory[skip:][:size:size], LocalWrite, false, nil, parents...); err != nil {
+	if slab.mr, err = r.queue.pd.register(memory[skip:][:size:size], LocalWrite, nil, parents...); err != nil {
 		return nil, err
 	}
 	slab.mr.private = true

@@ -28,7 +28,7 @@ type Send struct {
 	Inline []byte
 	// Remote is the target of a write, a read or an atomic.
 	Remote Remote
-	// To is the destination of a datagram.
+	// To is the destination of a datagram, or of a request on a DCI.
 	To *AH
 	// Add is for [OpFetchAdd], and Compare and Swap are for [OpCompareSwap].
 	Add, Compare, Swap uint64

@@ -54,7 +54,7 @@ func (l *scatterLists) gather(r *queue.Requests, i int, pd *PD, first *Buffer, m
 	}
 	// Some providers read the first entry whatever the count.
 	sges[0] = verbs.SGE{}
-	if empty := pd.empty.Load(); need != 0 && empty != nil {
+	if empty := pd.empty.Load(); need&LocalWrite != 0 && empty != nil {
 		sges[0], n = *empty, 1
 	}
 	return n, 0, nil
@@ -197,16 +197,13 @@ func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
 	case t.ops.has(s.Op):
 		return d.lacking(s.Op)
 	default:
-		return invalid("%v has no %v", t.kind, s.Op)
+		return invalid("%s has no %v", t.name, s.Op)
 	}
 	wr, entry := &l.WRs[i], &l.Entries[i]
 	wr.Opcode, wr.SendFlags, *entry = opcodes[s.Op], s.Flags.toC(), queue.Entry{ID: s.ID, Flags: queue.Flags(s.Flags & Unsignaled)}
 	length, err := l.setData(q, i, s)
 	if err != nil {
 		return err
-	}
-	if s.Op == OpRead && d.transport == verbs.IBV_TRANSPORT_IWARP && wr.NumSGE > max(d.attr.OrigAttr.MaxSGERd, 1) {
-		return fmt.Errorf("a read into %d buffers: %w: %s takes %d", wr.NumSGE, errors.ErrUnsupported, d.name, max(d.attr.OrigAttr.MaxSGERd, 1))
 	}
 	longest := q.longest
 	if t.check != nil {
@@ -227,25 +224,49 @@ func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
 		if err := s.To.check(q.pd); err != nil {
 			return err
 		}
-		t.setAddress(wr, s.To.target)
+		t.setAddress(wr, s.To.target, s.To.dcKey)
 	}
-	return setTarget(wr, s, length)
+	if err = setTarget(wr, s, length); err == nil && s.Op == OpRead && d.transport == verbs.IBV_TRANSPORT_IWARP {
+		return adaptReadToIWARP(d, wr, s, length)
+	}
+	return err
+}
+
+func adaptReadToIWARP(d *Device, wr *verbs.SendWR, s *Send, length uint64) (err error) {
+	if most := max(d.attr.OrigAttr.MaxSGERd, 1); wr.NumSGE > most {
+		return fmt.Errorf("a read into %d buffers: %w: %s takes %d", wr.NumSGE, errors.ErrUnsupported, d.name, most)
+	}
+	// Nobody checks the key of an empty read, but irdma has a fatal event for STag 0,
+	// which the vendors avoid in their own (irdma_sc_send_rtt, cxgb4's build_rdma_read).
+	if length == 0 && s.Remote.Key == 0 {
+		wr.WR.SetRDMA(verbs.SendWRRDMA{RKey: 0x1234})
+	}
+	sges := unsafe.Slice(wr.SGList, wr.NumSGE)
+	for _, buffers := range [...][]Buffer{{s.Buffer}, s.More} {
+		for _, b := range buffers {
+			if b.length == 0 {
+				continue
+			}
+			if sink := b.mr.sink; sink != nil && err == nil {
+				sges[0].LKey, err = sink.key()
+			}
+			sges = sges[1:]
+		}
+	}
+	return err
 }
 
 var errNoReads = fmt.Errorf("%w: the peer serves no reads or atomics", errors.ErrUnsupported)
 
 func (l *sendList) setData(q *sendQueue, i int, s *Send) (length uint64, err error) {
-	wr, need := &l.WRs[i], Access(0)
-	if fetchesOps.has(s.Op) {
-		need = LocalWrite
-	}
+	wr, need := &l.WRs[i], q.needs(s.Op)
 	if wr.NumSGE, length, err = l.gather(&l.Requests, i, q.pd, &s.Buffer, s.More, need); err != nil || len(s.Inline) == 0 {
 		return length, err
 	}
 	switch most := q.maxInline; {
 	case length > 0:
 		return 0, invalid("it has both Inline and a buffer")
-	case need != 0:
+	case fetchesOps.has(s.Op):
 		return 0, invalid("%v cannot be inline", s.Op)
 	case len(s.Inline) > most:
 		return 0, invalid("Inline has %d bytes, and the QP's MaxInline is %d", len(s.Inline), most)
@@ -291,7 +312,7 @@ func setTarget(wr *verbs.SendWR, s *Send, length uint64) error {
 func (ah *AH) check(pd *PD) error {
 	switch {
 	case ah == nil:
-		return invalid("a datagram needs an address in To")
+		return invalid("a datagram or a request on a DCI needs an address in To")
 	case ah.pd == nil:
 		return notMade("AH in To")
 	case ah.closed.Load():

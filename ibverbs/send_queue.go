@@ -59,6 +59,20 @@ func (q *sendQueue) describe(port *verbs.PortAttr, hw driver.QP, maxInline uint3
 	q.allowReads(true)
 }
 
+// needs returns what the buffers of an operation must have.
+func (q *sendQueue) needs(op Op) Access {
+	need, faults := Access(0), verbs.IBV_ODP_SUPPORT_SEND
+	switch {
+	case op == OpRead:
+		need, faults = LocalWrite, verbs.IBV_ODP_SUPPORT_READ
+	case fetchesOps.has(op):
+		need, faults = LocalWrite, verbs.IBV_ODP_SUPPORT_ATOMIC
+	case rdmaOps.has(op):
+		faults = verbs.IBV_ODP_SUPPORT_WRITE
+	}
+	return need | q.pd.node.device.pinnedFor(q.transport, faults)
+}
+
 // allowReads also finds the common operations.
 func (q *sendQueue) allowReads(allowed bool) {
 	d := q.pd.node.device
@@ -67,11 +81,11 @@ func (q *sendQueue) allowReads(allowed bool) {
 		return
 	}
 	for _, op := range [...]Op{OpSend, OpSendImm, OpWrite, OpWriteImm, OpRead} {
-		c := commonOp{longest: uint32(q.longest), inlineBelow: uint32(q.maxInline) + 1, opcode: opcodes[op]}
+		c := commonOp{longest: uint32(q.longest), inlineBelow: uint32(q.maxInline) + 1, opcode: opcodes[op], need: q.needs(op)}
 		if messageOps.has(op) {
 			c.anyRemote = math.MaxUint64
 		} else if op == OpRead {
-			c.inlineBelow, c.need = 0, LocalWrite
+			c.inlineBelow = 0
 		}
 		if q.ops.has(op) && (op != OpRead || allowed && d.transport != verbs.IBV_TRANSPORT_IWARP) {
 			q.common[op] = c

@@ -39,6 +39,9 @@ type SendWindowConfig struct {
 func (qp *QP) CreateSendWindow(config SendWindowConfig) (*SendWindow, error) {
 	w, err := use(qp, func() (*SendWindow, error) {
 		q, depth := &qp.send, int(qp.Cap().MaxSendWR)
+		if qp.transport.ops == 0 {
+			return nil, invalid("a %s has no send queue", qp.transport.name)
+		}
 		size := cmp.Or(config.Size, min(depth, q.cq.Size()))
 		if err := cmp.Or(inRange("Size", size, depth), inRange("SignalEvery", config.SignalEvery, size)); err != nil {
 			return nil, err

@@ -73,6 +73,7 @@ func (pd *PD) newSRQ(hw driver.SRQ, attr verbs.SRQAttr) *SRQ {
 	}
 	s := &SRQ{hw: hw, depth: min(int(attr.MaxWR), limit)}
 	s.recv.pd, s.recv.SRQ, s.recv.Driver, s.recv.inGo = pd, hw.Raw, hw.Recvs, hw.Recvs != nil
+	s.recv.need = LocalWrite | d.pinnedFor(transports[verbs.IBV_QPT_RC], verbs.IBV_ODP_SUPPORT_SRQ_RECV)
 	s.shared.Init(&s.recv.Recv, queue.Rules{Depth: limit, SGEs: int(attr.MaxSGE)})
 	d.chooseStack(&s.recv.Stack, quirks.Recv)
 	s.recv.Lock()

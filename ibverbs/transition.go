@@ -84,7 +84,7 @@ func (t transition) diagnose(kind *transport, from verbs.QPState, err error) err
 	case missing != 0:
 		return t.refuse(missing, fmt.Sprintf("required from %v, and missing", from), err)
 	case extra != 0:
-		return t.refuse(extra, fmt.Sprintf("not allowed from %v for %v", from, kind.kind), err)
+		return t.refuse(extra, fmt.Sprintf("not allowed from %v for %s", from, kind.name), err)
 	case given&verbs.IBV_QP_AV != 0 && unreachable(err):
 		return t.refuse(verbs.IBV_QP_AV, "the peer's address cannot be reached from this QP's GID", err)
 	case given&unchecked != 0:

@@ -12,16 +12,35 @@ import (
 // addressed as a UD one is, and its requests complete in any order. See docs/efa.md.
 const QPTypeSRD = driver.SRD
 
+// The two ends of mlx5's dynamically connected transport, which needs [FeatureDC]. See docs/dc.md.
+const (
+	// QPTypeDCI is an initiator. It has only a send queue, whose requests are
+	// reliable and in order as on RC, and each name a target in [Send.To].
+	QPTypeDCI = driver.DCI
+	// QPTypeDCT is a target for any number of initiators. It has no send queue,
+	// and receives through [QPConfig.SRQ].
+	QPTypeDCT = driver.DCT
+)
+
 // transport is all that sets one type of QP apart.
 type transport struct {
 	kind    verbs.QPType
+	name    string
 	feature Feature
-	ops     opSet
+	// ops is 0 if the QP has no send queue.
+	ops        opSet
+	noReceives bool
+	// onDemand returns which requests can have buffers in [OnDemand] memory. It is nil if no verb tells.
+	onDemand func(*verbs.ODPTransportCaps) verbs.ODPTransportCapBits
 	// attributes are those that its transitions can have, and access what its peer may do.
 	attributes verbs.QPAttrMask
 	access     Access
-	// setAddress puts a destination in a send. It is nil if the QP is connected instead.
-	setAddress func(wr *verbs.SendWR, to verbs.SendWRUD)
+	// setAddress puts a destination in a send. It is nil if sends name none.
+	setAddress func(wr *verbs.SendWR, to verbs.SendWRUD, dcKey uint64)
+	// ready, if it is set, returns the transitions from INIT on of a QP that needs no peer.
+	ready func(*QP) ([]transition, error)
+	// endsAtRTR: the QP gets its number in RTR and has no later state, so only destroying it stops it.
+	endsAtRTR bool
 	// header is how many bytes come before the message in a receive's buffer.
 	header int
 	// onePacket: a message is at most the port's MTU.
@@ -38,24 +57,54 @@ type transport struct {
 
 var transports = map[verbs.QPType]*transport{
 	verbs.IBV_QPT_RC: {
-		kind: verbs.IBV_QPT_RC, feature: FeatureRC, ops: allOps, access: remoteRights, failsWithRequest: true,
+		kind: verbs.IBV_QPT_RC, name: "IBV_QPT_RC", feature: FeatureRC, ops: allOps, access: remoteRights, failsWithRequest: true,
 		attributes: connectedAttributes | responderAttributes | requesterAttributes,
+		onDemand:   func(c *verbs.ODPTransportCaps) verbs.ODPTransportCapBits { return c.RCODPCaps },
 	},
 	verbs.IBV_QPT_UC: {
-		kind: verbs.IBV_QPT_UC, feature: FeatureUC, ops: allOps &^ fetchesOps, access: RemoteWrite, attributes: connectedAttributes,
+		kind: verbs.IBV_QPT_UC, name: "IBV_QPT_UC", feature: FeatureUC, ops: allOps &^ fetchesOps, access: RemoteWrite, attributes: connectedAttributes,
+		onDemand: func(c *verbs.ODPTransportCaps) verbs.ODPTransportCapBits { return c.UCODPCaps },
 	},
 	verbs.IBV_QPT_UD: {
-		kind: verbs.IBV_QPT_UD, feature: FeatureUD, ops: messageOps, attributes: commonAttributes | verbs.IBV_QP_QKEY,
-		setAddress: func(wr *verbs.SendWR, to verbs.SendWRUD) { wr.WR.SetUD(to) }, header: GRHSize, onePacket: true,
+		kind: verbs.IBV_QPT_UD, name: "IBV_QPT_UD", feature: FeatureUD, ops: messageOps, attributes: commonAttributes | verbs.IBV_QP_QKEY,
+		setAddress: func(wr *verbs.SendWR, to verbs.SendWRUD, _ uint64) { wr.WR.SetUD(to) }, ready: readyForDatagrams, header: GRHSize, onePacket: true,
+		onDemand: func(c *verbs.ODPTransportCaps) verbs.ODPTransportCapBits { return c.UDODPCaps },
 	},
 	QPTypeSRD: {
-		kind: QPTypeSRD, feature: FeatureSRD, ops: messageOps | 1<<OpWrite | 1<<OpWriteImm | 1<<OpRead, attributes: commonAttributes | verbs.IBV_QP_QKEY,
-		setAddress: func(wr *verbs.SendWR, to verbs.SendWRUD) { *driver.SRDTarget(wr) = to },
-		unordered:  true, failsOnUnknownOp: true, check: checkSRD,
+		kind: QPTypeSRD, name: "SRD", feature: FeatureSRD, ops: messageOps | rdmaOps, attributes: commonAttributes | verbs.IBV_QP_QKEY,
+		setAddress: func(wr *verbs.SendWR, to verbs.SendWRUD, _ uint64) { *driver.SRDTarget(wr) = to }, ready: readyForDatagrams,
+		unordered: true, failsOnUnknownOp: true, check: checkSRD,
+	},
+	QPTypeDCI: {
+		kind: QPTypeDCI, name: "DCI", feature: FeatureDC, ops: messageOps | rdmaOps | fetchesOps, noReceives: true,
+		attributes: dcAttributes | requesterAttributes | verbs.IBV_QP_SQ_PSN, ready: readyForDC, failsWithRequest: true, failsOnUnknownOp: true,
+		setAddress: func(wr *verbs.SendWR, to verbs.SendWRUD, key uint64) {
+			*driver.SRDTarget(wr), *driver.DCKey(wr) = to, key
+		},
+	},
+	QPTypeDCT: {
+		kind: QPTypeDCT, name: "DCT", feature: FeatureDC, access: remoteRights,
+		attributes: dcAttributes | verbs.IBV_QP_ACCESS_FLAGS | verbs.IBV_QP_MIN_RNR_TIMER, ready: readyForDC, endsAtRTR: true,
 	},
 }
 
+const (
+	rdmaOps      opSet = 1<<OpWrite | 1<<OpWriteImm | 1<<OpRead
+	dcAttributes       = portAttributes | verbs.IBV_QP_AV | verbs.IBV_QP_PATH_MTU
+)
+
 func (t *transport) takesDatagrams() bool { return t.setAddress != nil }
+
+func readyForDatagrams(qp *QP) ([]transition, error) {
+	steps := qp.transport.stepsToReady(verbs.QPAttr{SQPSN: qp.Endpoint().PSN, RNRRetry: rnrRetryCode(qp.timers.RNRRetries)})
+	if qp.transport.kind == QPTypeSRD && qp.node.device.Supports(FeatureRNRRetry) == nil {
+		steps[len(steps)-1].mask |= verbs.IBV_QP_RNR_RETRY
+	}
+	return steps, nil
+}
+
+// readyForDC gives the QP the path to itself, of which the device keeps the local half.
+func readyForDC(qp *QP) ([]transition, error) { return qp.stepsTowards(qp.Endpoint(), qp.timers) }
 
 func checkSRD(q *sendQueue, wr *verbs.SendWR) (longest uint64, err error) {
 	switch {

@@ -42,6 +42,7 @@ func (s *Suite) TestFeatureWorksOrIsUnsupportedAsTheDeviceSays() {
 		ibverbs.FeatureUC:       createQP(ibverbs.QPConfig{Type: verbs.IBV_QPT_UC}),
 		ibverbs.FeatureUD:       createQP(ibverbs.QPConfig{Type: verbs.IBV_QPT_UD}),
 		ibverbs.FeatureSRD:      createQP(ibverbs.QPConfig{Type: ibverbs.QPTypeSRD}),
+		ibverbs.FeatureDC:       createQP(ibverbs.QPConfig{Type: ibverbs.QPTypeDCI}),
 		ibverbs.FeatureInline:   createQP(ibverbs.QPConfig{MaxInline: 8}),
 		ibverbs.FeatureFlush:    createQP(ibverbs.QPConfig{Flush: true}),
 		ibverbs.FeatureRead:     post(ibverbs.OpRead),

@@ -117,6 +117,7 @@ func Unsupported(test func()) (lack error) {
 var featureOfType = map[verbs.QPType]ibverbs.Feature{
 	0: ibverbs.FeatureRC, verbs.IBV_QPT_RC: ibverbs.FeatureRC, verbs.IBV_QPT_UC: ibverbs.FeatureUC,
 	verbs.IBV_QPT_UD: ibverbs.FeatureUD, ibverbs.QPTypeSRD: ibverbs.FeatureSRD,
+	ibverbs.QPTypeDCI: ibverbs.FeatureDC, ibverbs.QPTypeDCT: ibverbs.FeatureDC,
 }
 
 // FeatureOfOp has what each operation beyond a plain send needs.

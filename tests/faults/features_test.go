@@ -116,12 +116,14 @@ func TestMissingFeaturesAreUnsupported(t *testing.T) {
 	assert.Nil(t, cq.RawEx())
 
 	for name, err := range map[string]error{
-		"timestamps": failure(r.Device.CreateCQ(ibverbs.CQConfig{Timestamps: true})),
-		"moderation": cq.Moderate(2, time.Microsecond),
-		"on demand":  failure(r.PD.Alloc(1, ibverbs.OnDemand)),
-		"dmabuf":     failure(r.PD.RegisterDMABuf(int(file.Fd()), 0, 1, 0)),
-		"windows":    failure(r.PD.AllocMW(verbs.IBV_MW_TYPE_2)),
-		"flush":      failure(r.PD.CreateQP(ibverbs.QPConfig{SendCQ: cq, Flush: true})),
+		"DC":            failure(r.PD.CreateQP(ibverbs.QPConfig{SendCQ: cq, Type: ibverbs.QPTypeDCI})),
+		"asking for DC": r.Device.Supports(ibverbs.FeatureDC),
+		"timestamps":    failure(r.Device.CreateCQ(ibverbs.CQConfig{Timestamps: true})),
+		"moderation":    cq.Moderate(2, time.Microsecond),
+		"on demand":     failure(r.PD.Alloc(1, ibverbs.OnDemand)),
+		"dmabuf":        failure(r.PD.RegisterDMABuf(int(file.Fd()), 0, 1, 0)),
+		"windows":       failure(r.PD.AllocMW(verbs.IBV_MW_TYPE_2)),
+		"flush":         failure(r.PD.CreateQP(ibverbs.QPConfig{SendCQ: cq, Flush: true})),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported, name)
 	}

@@ -57,7 +57,7 @@ func (c *context) ModifyQP(handle driver.QP, attr *verbs.QPAttr, mask verbs.QPAt
 	return with(c, ModifyQP, c.qps, handle.Raw, func(q *qp) error {
 		err := q.modify(attr, mask)
 		if err == nil && mask&verbs.IBV_QP_STATE != 0 {
-			q.raw.State = attr.QPState
+			q.raw.State, q.started = attr.QPState, q.started || attr.QPState != verbs.IBV_QPS_RESET
 		}
 		return err
 	})
@@ -71,6 +71,9 @@ func (q *qp) checkTransition(to verbs.QPState, mask verbs.QPAttrMask) error {
 	}
 	if q.kind == driver.SRD && to == verbs.IBV_QPS_RTS {
 		optional |= verbs.IBV_QP_RNR_RETRY
+	}
+	if q.quirks.ResetIsFinal && q.started && to != verbs.IBV_QPS_RESET && q.state == verbs.IBV_QPS_RESET {
+		return refuse(ModifyQP, syscall.EINVAL, "a QP that was reset does not start again")
 	}
 	if q.dev.config.IWARP { // its drivers do not ask the kernel's table
 		if to == verbs.IBV_QPS_RTS && q.state != to {

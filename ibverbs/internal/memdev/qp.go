@@ -30,10 +30,11 @@ type qp struct {
 
 	signalsAll, takesFlush bool
 
-	state verbs.QPState
-	attr  verbs.QPAttr
-	path  path
-	peer  *qp // a cache of where path leads
+	state   verbs.QPState
+	started bool // it has left RESET once
+	attr    verbs.QPAttr
+	path    path
+	peer    *qp // a cache of where path leads
 	// failed is the connection manager's. It is called once, when the QP fails, is reset or is destroyed.
 	failed func()
 

@@ -125,6 +125,10 @@ var shows = map[string]func(a, b *end) bool{
 		a.expect()
 		return a.memory[0] == 1
 	},
+	"ResetIsFinal": func(a, _ *end) bool {
+		a.moveTo(verbs.IBV_QPS_RESET)
+		return a.ModifyQP(a.qp, &verbs.QPAttr{QPState: verbs.IBV_QPS_INIT, PortNum: 1}, verbs.IBV_QP_STATE|placeAttrs|verbs.IBV_QP_ACCESS_FLAGS) != nil
+	},
 	"SignalsEverySend": func(a, _ *end) bool { return a.try(unsignaled(a.wr(1, verbs.IBV_WR_SEND))) != nil },
 	"NeedsRecvSGE": func(a, _ *end) bool {
 		refused := postRecv(a.qp.Recvs, 1) != nil

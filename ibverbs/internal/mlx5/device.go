@@ -58,7 +58,7 @@ func allowsBlueFlame() bool {
 
 func (d *device) Quirks() quirks.Quirks {
 	h := d.Device.Quirks()
-	h.FixedCQSize = true
+	h.FixedCQSize, h.HasDC = true, false
 	return h
 }
 

@@ -10,15 +10,6 @@ import (
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
-var errNotNative = fmt.Errorf("%w: mlx5's native queues are for RC, UC and UD, with no flush", errors.ErrUnsupported)
-
-func (d *device) CreateDCT(attr *verbs.QPInitAttrEx, key uint64) (driver.QP, error) {
-	if lookUp[completionQueue](&d.cqs, attr.RecvCQ) != nil || lookUp[sharedQueue](&d.srqs, attr.SRQ) != nil {
-		return driver.QP{}, errNotNative
-	}
-	return d.Device.CreateDCT(attr, key)
-}
-
 func (d *device) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 	qp := &queuePair{
 		sendCQ: lookUp[completionQueue](&d.cqs, attr.SendCQ), recvCQ: lookUp[completionQueue](&d.cqs, attr.RecvCQ),
@@ -30,7 +21,7 @@ func (d *device) CreateQP(attr *verbs.QPInitAttrEx) (driver.QP, error) {
 	case qp.sendCQ == nil && qp.recvCQ == nil:
 		return d.Device.CreateQP(attr)
 	case (rc|uc|ud)>>attr.QPType&1 == 0 || attr.SendOpsFlags != 0:
-		return driver.QP{}, errNotNative
+		return driver.QP{}, fmt.Errorf("%w: mlx5's native queues are for RC, UC and UD, with no flush", errors.ErrUnsupported)
 	}
 
 	own := *attr

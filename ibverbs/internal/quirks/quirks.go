@@ -94,6 +94,8 @@ type Quirks struct {
 	OutlivesReset bool
 	// WritesAfterError: a packet of the peer's may still land after the move to the error state, until a reset.
 	WritesAfterError bool
+	// ResetIsFinal: a QP that has been used and then reset refuses to start again.
+	ResetIsFinal bool
 	// SignalsEverySend: an unsignalled send is refused.
 	SignalsEverySend bool
 	// NeedsRecvSGE: a receive or a read with no scatter entry is refused, or uses a stale one.

@@ -151,6 +151,7 @@ var table = map[string]Quirks{
 
 // irdma was i40iw in old releases.
 var irdma = Quirks{
+	ResetIsFinal:            true,       // kernel irdma_modify_qp_roce
 	NoSyscall:               Poll | Arm, // posts may call irdma_issue_flush
 	Lacks:                   UC | Flush,
 	LacksOnIWARP:            SendImm, // kernel irdma_create_qp
