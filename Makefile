@@ -117,7 +117,7 @@ test-device test-long-device test-conformance test-cm test-hosts soak-cm: export
 
 test-device: deps examples
 	$(call on_vm,6.1,rxe,-skip '$(LONG_IN_VM)' ./tests/device/...)
-	$(call on_vm,6.12,rxe,-skip '$(LONG_IN_VM)' $(call device,conformance hosts))
+	$(call on_vm,6.12,rxe,-skip '$(LONG_IN_VM)' $(call device,conformance hosts seeded))
 	$(call on_vm,6.1,siw,-skip '$(LONG_IN_VM)' $(call device,conformance rdmanet))
 	$(call on_vm,6.12,siw,-skip '$(LONG_IN_VM)' $(call device,conformance rsocket))
 

@@ -60,7 +60,10 @@ func (q *qp) completeSend(r *request, status verbs.WCStatus) {
 	if r.flags&verbs.IBV_SEND_SIGNALED == 0 && (status == success || status == verbs.IBV_WC_WR_FLUSH_ERR && q.quirks.DropsUnsignaledFlushes) {
 		return
 	}
-	e := entry{account: q.sent, wc: verbs.WC{WRID: r.id, Opcode: r.op.completion, ByteLen: uint32(r.length)}}
+	e := entry{account: q.sent, wc: verbs.WC{WRID: r.id, Opcode: r.op.completion}}
+	if r.op.fetches { // the length of a send or a write is not defined
+		e.wc.ByteLen = uint32(r.length)
+	}
 	if status != success {
 		e = q.failure(q.sent, r.id, status)
 	}

@@ -167,16 +167,15 @@ func (q *qp) transmit(to *qp, r *request) verbs.WCStatus {
 		to.ctx.raise(event{Type: verbs.IBV_EVENT_COMM_EST, QP: &to.raw})
 	}
 	iwarp := q.dev.config.IWARP
-	if r.op.consumes && !to.hasReceive() {
-		if iwarp {
-			to.failWith(verbs.IBV_EVENT_QP_FATAL)
-		} else if q.reliable() {
-			return q.awaitReceive(to)
-		}
-		return success
-	}
 	to.land()
 	status := to.respond(q, r)
+	switch {
+	case status != noReceive:
+	case iwarp:
+		to.failWith(verbs.IBV_EVENT_QP_FATAL)
+	case q.reliable():
+		return q.awaitReceive(to)
+	}
 	if q.kind == verbs.IBV_QPT_RC && status == success {
 		q.attr.SQPSN = (q.attr.SQPSN + 1) & mask24
 		to.attr.RQPSN = q.attr.SQPSN

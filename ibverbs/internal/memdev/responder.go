@@ -1,17 +1,29 @@
 package memdev
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
 
+// noReceive is the answer to a message that finds none.
+const noReceive = verbs.IBV_WC_RNR_RETRY_EXC_ERR
+
 // respond takes a request whose own memory is in net.local, and returns the
-// status for its sender. There is a receive if the request needs one.
+// status for its sender, or noReceive.
 func (q *qp) respond(from *qp, r *request) verbs.WCStatus {
 	ours, theirs := q.attr.PathMTU, from.attr.PathMTU
+	// A write needs its receive only for the last packet, which has the immediate value.
+	var early uint64
+	if r.op.access != 0 && r.length > 0 && (q.kind == verbs.IBV_QPT_RC || q.kind == verbs.IBV_QPT_UC) && !q.dev.config.IWARP {
+		early = (r.length - 1) &^ (mtuBytes(ours) - 1)
+	}
+	starved := r.op.consumes && !q.hasReceive()
 	switch {
+	case starved && early == 0:
+		return noReceive
 	case ours != theirs && r.length > mtuBytes(min(ours, theirs)):
 		return q.reject(verbs.IBV_WC_REM_INV_REQ_ERR)
 	case r.op.code == verbs.IBV_WR_FLUSH:
@@ -24,7 +36,7 @@ func (q *qp) respond(from *qp, r *request) verbs.WCStatus {
 	}
 	memory := q.exposed(&r.remote, r.length, r.op.access)
 	if memory == nil && r.length > 0 { // an empty request's key is not looked at
-		if r.op.consumes && q.dev.codes.takesRecvFirst && (q.kind == verbs.IBV_QPT_RC || q.srq != nil) {
+		if r.op.consumes && early == 0 && q.dev.codes.takesRecvFirst && (q.kind == verbs.IBV_QPT_RC || q.srq != nil) {
 			q.failReceive(q.takeReceive().id, verbs.IBV_WC_REM_ACCESS_ERR)
 		}
 		return q.reject(verbs.IBV_WC_REM_ACCESS_ERR)
@@ -36,6 +48,10 @@ func (q *qp) respond(from *qp, r *request) verbs.WCStatus {
 	if n.remote = append(n.remote[:0], memory); r.op.fetches {
 		from.scatter(r.id, n.local[1:], n.remote)
 		return success
+	}
+	if starved {
+		copy(memory[:early], bytes.Join(n.local, nil))
+		return noReceive
 	}
 	copyAll(n.remote, n.local)
 	q.dev.use(n.remote, true)
