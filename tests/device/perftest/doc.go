@@ -1,0 +1,2 @@
+// Package perftest runs cmd/verbsperf against perftest's programs on a kernel device.
+package perftest
