@@ -12,6 +12,7 @@ import (
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
 	"github.com/genverbs/verbs/ibverbs/internal/pollfd"
+	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
 // Channel is a group of CQs that share one event descriptor. They can be
@@ -102,7 +103,8 @@ func (s *eventSource) Wait(ctx context.Context) (bool, error) {
 
 func (s *eventSource) Read() (*drain.Queue[*CQ], error) {
 	d := s.device
-	raw, err := d.driver.GetCQEvent(s.raw, false)
+	// The read cannot block, and the providers that make no system calls take no lock for an event.
+	raw, err := d.driver.GetCQEvent(s.raw, d.direct&d.quirks.NoSyscall == quirks.All)
 	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EINTR) {
 		return nil, nil
 	} else if err != nil {
