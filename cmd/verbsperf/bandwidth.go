@@ -25,7 +25,7 @@ func newBandwidth(o *options, size int, span mark) bandwidth {
 	rate := float64(span.count) / span.at.Seconds()
 	b := bandwidth{Bytes: size, Iterations: span.count, Average: rate * float64(size), Rate: rate}
 	if o.duration == 0 {
-		b.Iterations = o.iterations // of each QP
+		b.Iterations = o.iterations * o.qps
 	}
 	return b
 }

@@ -99,7 +99,7 @@ func TestEachTestAgainstItself(t *testing.T) {
 				server, client := match(t, host, line, line)
 				got := results(t, client)
 				require.Len(t, got, 1)
-				assert.Equal(t, []int{100, 333}, []int{got[0].Bytes, got[0].Iterations})
+				assert.Equal(t, []int{100, 333 * qps}, []int{got[0].Bytes, got[0].Iterations})
 				assert.Positive(t, got[0].Average+got[0].Latency)
 				assert.GreaterOrEqual(t, got[0].Peak, got[0].Average)
 				sends, _ := host.Posted()
@@ -110,7 +110,7 @@ func TestEachTestAgainstItself(t *testing.T) {
 				case "write_bw", "read_bw":
 					assert.InEpsilon(t, got[0].Average, served[0].Average, 1e-9)
 				default:
-					assert.Equal(t, 333, served[0].Iterations)
+					assert.Equal(t, 333*qps, served[0].Iterations)
 				}
 			})
 		}

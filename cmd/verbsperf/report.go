@@ -117,7 +117,12 @@ func (b bandwidth) row(o *options) string {
 	if o.gigabits {
 		width = 18
 	}
-	return fmt.Sprintf(" %-10d %-14d %-*.2f %-*.2f %.6f", b.Bytes, b.Iterations, width, b.Peak/unit, width+2, b.Average/unit, b.Rate/1e6)
+	digits := 2
+	if b.Average < unit/10 {
+		digits = 6
+	}
+	return fmt.Sprintf(" %-10d %-14d %-*.*f %-*.*f %.6f",
+		b.Bytes, b.Iterations, width, digits, b.Peak/unit, width+2, digits, b.Average/unit, b.Rate/1e6)
 }
 
 func (l latency) heading(*options) string {

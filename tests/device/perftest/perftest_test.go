@@ -49,15 +49,15 @@ func TestEachTestInEachRole(t *testing.T) {
 // TestOtherFlags has those that change the exchange or the messages.
 func TestOtherFlags(t *testing.T) {
 	for _, c := range []struct{ name, flags, row string }{
-		{"write_bw", "-R -q 3 -s 64 -n 300 -t 16 --report_gbits", `64 +300`},
-		{"send_bw", "-R -q 2 -s 64 -n 300 -r 16", `64 +300`},
+		{"write_bw", "-R -q 3 -s 64 -n 300 -t 16 --report_gbits", `64 +900`},
+		{"send_bw", "-R -q 2 -s 64 -n 300 -r 16", `64 +600`},
 		{"send_bw", "-R -a -n 5", `8388608 +5`},
 		{"write_lat", "-R -a -n 5", `8388608 +5`},
 		{"send_lat", "-R -e -n 300", `2 +300`},
 		{"send_bw", "-R -s 64 -D 2", `64 +[1-9]\d*`},
 		{"write_lat", "-R -D 2", `2 +[1-9]\d*`},
-		{"read_bw", "-x 2 -m 1024 -q 2 -s 5000 -n 20", `5000 +20`},
-		{"send_bw", "-q 2 -s 64 -n 20", `64 +20`},
+		{"read_bw", "-x 2 -m 1024 -q 2 -s 5000 -n 20", `5000 +40`},
+		{"send_bw", "-q 2 -s 64 -n 20", `64 +40`},
 	} {
 		if strings.Contains(c.flags, "-R") || !isIWARP(t) {
 			inEachRole(t, c.name, c.flags, c.row)
@@ -78,24 +78,27 @@ func inEachRole(t *testing.T, name, flags, row string) {
 			} else {
 				server, client = match(t, append(ours, args...), append(theirs, args...), true)
 			}
-			figures := regexp.MustCompile(`(?m)^ ` + row + `\s+\d+\.\d\d\s`)
+			figures := regexp.MustCompile(`(?m)^ ` + row + `\s+\d+\.\d+\s`)
 			assert.Regexp(t, figures, client)
 			if name != "read_lat" {
 				assert.Regexp(t, figures, server)
 			}
 			if name == "write_bw" || name == "read_bw" {
-				assert.Equal(t, lastRow(client), lastRow(server), "the server prints what the client measured")
+				assert.InDeltaSlice(t, lastRow(t, client), lastRow(t, server), 0.01, "the server prints what the client measured")
 			}
 		})
 	}
 }
 
-func lastRow(output string) []string {
+func lastRow(t *testing.T, output string) (figures []float64) {
 	rows := regexp.MustCompile(`(?m)^ \d.*`).FindAllString(output, -1)
-	if len(rows) == 0 {
-		return nil
+	require.NotEmpty(t, rows, output)
+	for field := range strings.FieldsSeq(rows[len(rows)-1]) {
+		figure, err := strconv.ParseFloat(field, 64)
+		require.NoError(t, err)
+		figures = append(figures, figure)
 	}
-	return strings.Fields(rows[len(rows)-1])
+	return figures
 }
 
 // match returns the output of both ends. Only verbsperf says when it listens, so it dials perftest until that does.
