@@ -14,7 +14,7 @@ DEBIAN_PACKAGES := gcc libc6-dev git xz-utils libelf1 python3 iproute2 qemu-syst
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
 	gcc-powerpc64le-linux-gnu libc6-dev-ppc64el-cross \
 	gcc-riscv64-linux-gnu libc6-dev-riscv64-cross \
-	libibverbs-dev librdmacm-dev libibumad-dev ibverbs-providers ibverbs-utils rdmacm-utils \
+	libibverbs-dev librdmacm-dev libibumad-dev ibverbs-providers ibverbs-utils rdmacm-utils perftest \
 	libibmad-dev libibnetdisc-dev infiniband-diags ibsim-utils libumad2sim0 linux-headers-amd64 libfabric-dev libucx-dev \
 	liburing-dev libhwloc-dev hwloc-nox libbpf-dev libnl-3-dev libdpdk-dev
 # Releases that tests run against, and those of which they only read the headers.
@@ -36,7 +36,7 @@ CALLING_PACKAGES := . ./ffi/... ./ibverbs ./examples/devinfo \
 	./ibverbs/internal/pollex ./tests/bench ./tests/mlx5 ./tests/differential ./tests/faults ./tests/translation
 # These are left to test-long: two sets of tests, and the race detector's run of the tools and of the waits' model.
 LONG_ON_HOST := TestInstall|TestEachReleaseBuilds|TestGoDoesWhatCDoes/(arm64|ppc64le|riscv64)|TestVM/_on_|TestDPDK|TestLibbpf|TestLibnl|TestHwloc
-LONG_IN_VM := TestThousandCycles|TestChurnOnSharedQueues|TestOtherReleases
+LONG_IN_VM := TestThousandCycles|TestChurnOnSharedQueues|TestOtherReleases|TestOtherFlags
 TOOL_PACKAGES := /verbs/(gen|headers|cmd/(genverbs|rxevm)|tests/(abi|downstream|future|install|libraries|property|releases|scale))
 MODEL_TESTS := TestEveryInterleaving|TestEqualKeys|TestPruning
 ROUGH_BUILD := go build -gcflags='all=-N -l -dwarf=false' -ldflags=-w
@@ -72,7 +72,7 @@ tools:
 
 # Building inside the VM is slow, so device tests run these.
 examples:
-	@go build -o bin/examples/ ./examples/... ./cmd/verbscheck
+	@go build -o bin/examples/ ./examples/... ./cmd/verbscheck ./cmd/verbsperf
 
 deps: tools
 	@go mod download
@@ -140,7 +140,7 @@ test-long-host: deps
 # Soft-iWARP has no GID table, so of the hosts' tests it runs those that are named for any driver.
 test-long-device: deps examples
 	CGO_ENABLED=0 $(call on_vm,6.1,rxe,$(call device,raw))
-	$(call on_vm,6.1,rxe,-run '$(LONG_IN_VM)' $(call device,cm conformance))
+	$(call on_vm,6.1,rxe,-run '$(LONG_IN_VM)' $(call device,cm conformance perftest))
 	$(call on_vm,6.12,rxe,-skip 'TestThousandCycles|TestChurnOnSharedQueues' $(call device,cm conformance raw))
 	for linux in $(VM_KERNELS); do \
 		$(call on_vm,$$linux,siw,-skip 'TestThousandCycles|TestChurnOnSharedQueues' $(call device,cm conformance)); \
