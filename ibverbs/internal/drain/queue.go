@@ -98,13 +98,6 @@ func (q *Queue[T]) Remove() {
 	q.unlist()
 }
 
-// HasWaiters reports whether any call waits for all of the queue's completions.
-func (q *Queue[T]) HasWaiters() bool {
-	q.channel.mu.Lock()
-	defer q.channel.mu.Unlock()
-	return len(q.waiters)+len(q.channel.waiters) > 0
-}
-
 // Waiters returns how many calls are past their spin in a wait for the queue,
 // and in one for its channel.
 func (q *Queue[T]) Waiters() (own, channel int) {
