@@ -35,7 +35,7 @@ HOST_PACKAGES = $$(go list ./... | grep -v /tests/device)
 CALLING_PACKAGES := . ./ffi/... ./ibverbs ./examples/devinfo \
 	./ibverbs/internal/pollex ./tests/bench ./tests/mlx5 ./tests/differential ./tests/faults ./tests/translation
 # These are left to test-long: two sets of tests, and the race detector's run of the tools and of the waits' model.
-LONG_ON_HOST := TestInstall|TestEachReleaseBuilds|TestGoDoesWhatCDoes/(arm64|ppc64le|riscv64)|TestVM/_on_|TestDPDK|TestLibbpf|TestLibnl|TestHwloc
+LONG_ON_HOST := TestInstall|TestEachReleaseBuilds|TestGoDoesWhatCDoes/(arm64|ppc64le|riscv64)|TestVM/_on_|TestDPDK|TestLibbpf|TestLibnl|TestHwloc|TestANewReleaseIsProposed
 LONG_IN_VM := TestThousandCycles|TestChurnOnSharedQueues|TestOtherReleases|TestOtherFlags
 TOOL_PACKAGES := /verbs/(gen|headers|cmd/(genverbs|rxevm)|tests/(abi|downstream|future|install|libraries|property|releases|scale))
 MODEL_TESTS := TestEveryInterleaving|TestEqualKeys|TestPruning
