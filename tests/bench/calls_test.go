@@ -30,7 +30,7 @@ type impl struct {
 	name     string
 	calls    func(testing.TB, shape) calls
 	extended bool
-	stream   func(testing.TB) stream // optional
+	job      func(testing.TB, work) job // optional
 }
 
 func eachShape(visit func(name string, s shape, impl impl)) {
@@ -46,7 +46,7 @@ func eachShape(visit func(name string, s shape, impl impl)) {
 }
 
 func (c calls) time(tb testing.TB, laps int) (sends, recvs, polls *stopwatch) {
-	sends, recvs, polls = &stopwatch{loop: c.postSends, want: lap}, &stopwatch{loop: c.postRecvs, want: lap}, &stopwatch{loop: c.poll, want: pollSum(lap)}
+	sends, recvs, polls = &stopwatch{loop: c.postSends, n: lap, want: lap}, &stopwatch{loop: c.postRecvs, n: lap, want: lap}, &stopwatch{loop: c.poll, n: lap, want: pollSum(lap)}
 	for range laps {
 		recvs.run(tb)
 		sends.run(tb)

@@ -1,4 +1,4 @@
-//go:build linux && !android && !nordma && (amd64 || arm64) && !released
+//go:build linux && !android && !nordma && (amd64 || arm64)
 
 package bench
 

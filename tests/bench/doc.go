@@ -9,7 +9,4 @@
 // With -device they run on that adapter instead, over a QP connected to itself:
 //
 //	go run ./tests/bench/benchtable -device mlx5_0 -gid 3
-//
-// benchtable also builds these files against the released commit, with the tag
-// "released", so those that the tag does not exclude keep to that commit's API.
 package bench

@@ -16,15 +16,10 @@ var (
 	adapter  = flag.String("device", "", "run on this adapter and not the emulated one")
 	port     = flag.Int("port", 1, "the adapter's port")
 	gidIndex = flag.Int("gid", 0, "the adapter's GID index")
-	alias    = flag.String("default-as", "", "run the default path alone, under this name")
 )
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); *alias != "" {
-		safeImpls = []safeImpl{{name: *alias}}
-		impls = []impl{safeImpls[0].impl()}
-	}
-	if *adapter != "" {
+	if flag.Parse(); *adapter != "" {
 		os.Exit(m.Run())
 	}
 	emulated.Main(m, emulated.Config{Adapter: emulated.MLX5, Release: emulated.Pinned})
@@ -60,8 +55,9 @@ type loop func(n int) int
 
 // stopwatch times a loop, a lap at a time.
 type stopwatch struct {
-	loop        loop
-	want        int
+	loop loop
+	// n is how many requests a lap has, and want their sum.
+	n, want     int
 	laps, empty []time.Duration
 }
 
@@ -70,7 +66,7 @@ func (s *stopwatch) run(tb testing.TB) {
 	start := time.Now()
 	s.loop(0)
 	middle := time.Since(start)
-	got := s.loop(lap)
+	got := s.loop(s.n)
 	end := time.Since(start)
 	if got != s.want {
 		tb.Fatalf("a lap's sum is %d, not %d: a request was refused, failed or lost", got, s.want)
@@ -79,7 +75,7 @@ func (s *stopwatch) run(tb testing.TB) {
 }
 
 // ns returns the time for one request. The median leaves out the laps that were interrupted.
-func (s *stopwatch) ns() float64 { return (median(s.laps) - median(s.empty)) / lap }
+func (s *stopwatch) ns() float64 { return (median(s.laps) - median(s.empty)) / float64(s.n) }
 
 func median(times []time.Duration) float64 {
 	slices.Sort(times)

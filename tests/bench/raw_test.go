@@ -30,7 +30,14 @@ type rawQueues struct {
 	from, to       uint64
 	lkey           uint32
 	batch          int32
+	// These are for post_ops.
+	rkey          uint32
+	opcode        verbs.WROpcode
+	flags         verbs.SendFlags
+	length, every int32
 }
+
+const remoteAccess = verbs.IBV_ACCESS_REMOTE_READ | verbs.IBV_ACCESS_REMOTE_WRITE
 
 func offHeap[T any](tb testing.TB, n int) []T {
 	memory := rawtest.Own(tb, syscall.Munmap)(syscall.Mmap(-1, 0, n*int(unsafe.Sizeof(*new(T))),
@@ -42,9 +49,9 @@ func newRawQueues(tb testing.TB, s shape) *rawQueues {
 	context := rawtest.Open(tb, deviceName(tb))
 	pd := rawtest.Own(tb, verbs.DeallocPD)(verbs.AllocPD(context))
 	memory := offHeap[byte](tb, (largest+lap)*messageSize)
-	mr := rawtest.Own(tb, verbs.DeregMR)(verbs.RegMR(pd, memory, verbs.IBV_ACCESS_LOCAL_WRITE))
+	mr := rawtest.Own(tb, verbs.DeregMR)(verbs.RegMR(pd, memory, verbs.IBV_ACCESS_LOCAL_WRITE|remoteAccess))
 	from := uint64(uintptr(mr.Addr))
-	q := &rawQueues{from: from, to: from + largest*messageSize, lkey: mr.LKey, batch: int32(s.batch)}
+	q := &rawQueues{from: from, to: from + largest*messageSize, lkey: mr.LKey, rkey: mr.RKey, batch: int32(s.batch)}
 
 	var channel *verbs.CompChannel
 	if s.waits {
@@ -60,11 +67,12 @@ func newRawQueues(tb testing.TB, s shape) *rawQueues {
 	}
 	q.qp = rawtest.Own(tb, verbs.DestroyQP)(verbs.CreateQP(pd, &verbs.QPInitAttr{
 		SendCQ: q.sendCQ, RecvCQ: q.recvCQ, QPType: verbs.IBV_QPT_RC,
-		Cap: verbs.QPCap{MaxSendWR: uint32(s.depth), MaxRecvWR: uint32(s.depth), MaxSendSGE: 1, MaxRecvSGE: 1},
+		Cap: verbs.QPCap{MaxSendWR: uint32(s.depth), MaxRecvWR: uint32(s.depth), MaxSendSGE: 1, MaxRecvSGE: 1, MaxInlineData: inlineSize},
 	}))
 	var portAttr verbs.PortAttr
 	require.NoError(tb, verbs.QueryPort(context, uint8(*port), &portAttr))
 	rawtest.Connect(tb, q.qp, q.qp.QPNum, func(attr *verbs.QPAttr) {
+		attr.QPAccessFlags = remoteAccess
 		attr.PortNum, attr.AHAttr.PortNum, attr.AHAttr.DLID, attr.AHAttr.GRH.SGIDIndex = uint8(*port), uint8(*port), portAttr.LID, uint8(*gidIndex)
 		require.NoError(tb, verbs.QueryGID(context, uint8(*port), int32(*gidIndex), &attr.AHAttr.GRH.DGID))
 	})
@@ -108,9 +116,5 @@ var implC = impl{
 		}
 		return calls{q.inC(tb, "post_sends"), q.inC(tb, "post_recvs"), q.inC(tb, poll)}
 	},
-	stream: func(tb testing.TB) stream {
-		q := newRawQueues(tb, shape{batch: 1, depth: lap})
-		require.Equal(tb, lap, q.inC(tb, "post_recvs")(lap))
-		return stream{q.inC(tb, "stream_send"), q.inC(tb, "stream_receive")}
-	},
+	job: jobInC,
 }

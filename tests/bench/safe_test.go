@@ -19,7 +19,7 @@ type safeImpl struct {
 }
 
 func (i safeImpl) impl() impl {
-	return impl{name: i.name, extended: !i.native, stream: i.stream, calls: func(tb testing.TB, s shape) calls {
+	return impl{name: i.name, extended: !i.native, job: i.job, calls: func(tb testing.TB, s shape) calls {
 		q := i.queues(tb, s)
 		return calls{q.postSends, q.postRecvs, q.poll}
 	}}
@@ -37,7 +37,7 @@ func (i safeImpl) queues(tb testing.TB, s shape) *safeQueues {
 	device := rawtest.Own(tb, (*ibverbs.Device).Close)(ibverbs.Open(deviceName(tb), ibverbs.WithCallPath(i.path)))
 	pd, err := device.AllocPD()
 	require.NoError(tb, err)
-	mr, err := pd.Alloc(2*largest*messageSize, ibverbs.LocalWrite)
+	mr, err := pd.Alloc(2*largest*messageSize, ibverbs.RemoteRead|ibverbs.RemoteWrite)
 	require.NoError(tb, err)
 	config := ibverbs.QPConfig{SendDepth: s.depth, RecvDepth: s.depth, SendSGEs: 1, RecvSGEs: 1, Port: uint8(*port), GIDIndex: gidIndex}
 	for _, cq := range []**ibverbs.CQ{&config.SendCQ, &config.RecvCQ} {

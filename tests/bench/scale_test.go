@@ -65,7 +65,7 @@ func inParallel(tb testing.TB, impl impl, goroutines, laps int) float64 {
 func BenchmarkParallel(b *testing.B) {
 	for _, goroutines := range []int{1, 2, 4} {
 		for _, impl := range impls {
-			if impl.stream != nil {
+			if impl.job != nil {
 				b.Run(fmt.Sprintf("goroutines=%d/batch=1/impl=%s", goroutines, impl.name), func(b *testing.B) {
 					report(b, "Parallel", inParallel(b, impl, goroutines, b.N/16+1))
 				})

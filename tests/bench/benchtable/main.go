@@ -1,6 +1,6 @@
 // Benchtable runs the benchmarks in tests/bench and prints the Markdown tables of
 // docs/benchmarks.md: each implementation's median time, its spread and its
-// ratio to C, and then each target as met or missed.
+// ratio to C.
 //
 // Usage:
 //
@@ -28,7 +28,6 @@ func main() {
 	flag.StringVar(&p.device, "device", "", "measure this `adapter` and not the emulated one")
 	flag.IntVar(&p.port, "port", 1, "the adapter's port")
 	flag.IntVar(&p.gid, "gid", 0, "the adapter's GID `index`")
-	flag.StringVar(&p.released, "released", "4353a0e", "compare with this `commit`, or with none if it is empty")
 	flag.Parse()
 	if err := run(p, flag.Args(), os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "benchtable:", err)

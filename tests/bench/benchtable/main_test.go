@@ -28,7 +28,7 @@ func TestTable(t *testing.T) {
 
 	var out strings.Builder
 	require.NoError(t, run(plan{}, save(t, results), &out))
-	assert.Equal(t, `Median ns per batch, ± its 95% confidence interval, (ratio to C). linux/amd64, Some CPU.
+	assert.Equal(t, `Median ns, ± its 95% confidence interval, (ratio to C). linux/amd64, Some CPU.
 
 | call            | batch |         c |              cgo |              raw |
 | --------------- | ----: | --------: | ---------------: | ---------------: |
@@ -49,16 +49,6 @@ func TestRatioIsTakenWithinEachRound(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run(plan{}, save(t, results), &out))
 	assert.Contains(t, out.String(), "60.0 ±∞ (2.00×)")
-}
-
-func TestTargetsAreMetOrMissed(t *testing.T) {
-	var out strings.Builder
-	require.NoError(t, run(plan{}, save(t, `BenchmarkCalls/cq=classic/batch=1/impl=c 1 10 PostSend-ns/op 10 Poll-ns/op
-BenchmarkCalls/cq=classic/batch=1/impl=native 1 9.5 PostSend-ns/op 9.1 Poll-ns/op
-`), &out))
-	assert.Regexp(t, `native ÷ c +\| +PostSend \| +1 \| +0.95 \| +0.95 ±∞ \| +met`, out.String())
-	assert.Regexp(t, `native ÷ c +\| +Poll \| +1 \| +0.90 \| +0.91 ±∞ \| +\*\*missed`, out.String())
-	assert.NotContains(t, out.String(), "default", "a target that was not measured has no verdict")
 }
 
 func TestBadInputPrintsNoTable(t *testing.T) {

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 )
 
 // plan says what to measure.
 type plan struct {
-	bench, benchtime, device, released string
-	rounds, port, gid                  int
+	bench, benchtime, device string
+	rounds, port, gid        int
 }
 
 // measure runs every benchmark once per round. go test -count would repeat each
@@ -27,23 +28,21 @@ func (p plan) measure() ([]byte, error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	fmt.Fprintln(os.Stderr, "building")
-	programs, err := buildAll(dir, p.released)
-	if err != nil {
+	program := filepath.Join(dir, "bench.test")
+	if _, err := outputOf(exec.Command("go", "test", "-c", "-vet=off", "-o", program, "github.com/genverbs/verbs/tests/bench")); err != nil {
 		return nil, fmt.Errorf("build the benchmarks: %w", err)
 	}
 	var results []byte
 	for round := range p.rounds {
 		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, p.rounds)
-		for _, program := range programs {
-			cmd := exec.Command(program[0], append(program[1:], "-test.run=^$", "-test.bench="+p.bench, "-test.benchtime="+p.benchtime,
-				"-device="+p.device, "-port="+strconv.Itoa(p.port), "-gid="+strconv.Itoa(p.gid))...)
-			cmd.Env = append(os.Environ(), "VERBS_TEST_STRICT=1") // a missing tool is an error, not an empty table
-			output, err := outputOf(cmd)
-			if err != nil {
-				return nil, fmt.Errorf("run the benchmarks: %w", err)
-			}
-			results = append(results, output...)
+		cmd := exec.Command(program, "-test.run=^$", "-test.bench="+p.bench, "-test.benchtime="+p.benchtime,
+			"-device="+p.device, "-port="+strconv.Itoa(p.port), "-gid="+strconv.Itoa(p.gid))
+		cmd.Env = append(os.Environ(), "VERBS_TEST_STRICT=1") // a missing tool is an error, not an empty table
+		output, err := outputOf(cmd)
+		if err != nil {
+			return nil, fmt.Errorf("run the benchmarks: %w", err)
 		}
+		results = append(results, output...)
 	}
 	return results, nil
 }

@@ -59,7 +59,7 @@ func (t *table) add(result *benchfmt.Result) {
 			c.impl = value
 		case key == "/batch":
 			c.batch = value
-		case strings.HasPrefix(key, "/") && value != "classic": // not the -GOMAXPROCS suffix
+		case strings.HasPrefix(key, "/") && key != "/job" && value != "classic": // not the -GOMAXPROCS suffix, nor what the unit says
 			variant += string(part)
 		}
 	}
@@ -119,10 +119,10 @@ func (t *table) text(r row, impl string) string {
 }
 
 func (t *table) markdown() string {
-	text := "Median ns per batch, ± its 95% confidence interval, (ratio to C). " + t.machine + ".\n"
+	text := "Median ns, ± its 95% confidence interval, (ratio to C). " + t.machine + ".\n"
 	first := func(r row) int { return slices.IndexFunc(t.rows, func(other row) bool { return other.call == r.call }) }
 	sorted := slices.SortedStableFunc(slices.Values(t.rows), func(a, b row) int { return first(a) - first(b) })
-	// Posts beside an extended CQ appear among the targets only.
+	// Posts beside an extended CQ repeat the other rows.
 	sorted = slices.DeleteFunc(sorted, func(r row) bool { return strings.HasPrefix(r.call, "Post") && strings.HasSuffix(r.call, extended) })
 	// What has no batch is a latency, and gets a table to itself.
 	for _, batched := range []bool{true, false} {
@@ -130,9 +130,6 @@ func (t *table) markdown() string {
 		if len(rows) > 0 {
 			text += "\n" + grid(t.lines(rows))
 		}
-	}
-	if lines := t.verdicts(); len(lines) > 1 {
-		text += "\n" + grid(lines)
 	}
 	return text
 }
@@ -151,9 +148,7 @@ func (t *table) lines(rows []row) [][]string {
 	column("call", func(r row) string { return r.call })
 	column("batch", func(r row) string { return r.batch })
 	for _, impl := range t.impls {
-		if impl != withoutStats {
-			column(impl, func(r row) string { return t.text(r, impl) })
-		}
+		column(impl, func(r row) string { return t.text(r, impl) })
 	}
 	return lines
 }

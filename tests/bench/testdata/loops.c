@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <time.h>
 
-enum { SIZE = 64, MOST = 64, SIGNAL_EVERY = 128 };
+enum { SIZE = 64, MOST = 64 };
 
 /* rawQueues in raw_test.go has the same members. */
 struct queues {
@@ -12,6 +12,8 @@ struct queues {
 	uint64_t from, to;
 	uint32_t lkey;
 	int32_t batch;
+	uint32_t rkey, opcode, flags;
+	int32_t length, every;
 };
 
 /* A loop handles n requests. It returns how many it posted, or the sum of the IDs and received lengths that it polled. */
@@ -100,45 +102,75 @@ long poll_both_extended(struct queues *q, long n)
 	return poll_extended((struct ibv_cq_ex *)q->send_cq, q->batch, n) + poll_extended((struct ibv_cq_ex *)q->recv_cq, q->batch, n);
 }
 
-/* stream_send is a send window: it takes its completions, and signals a few of its messages. */
-long stream_send(struct queues *q, long n)
+/* post_ops posts one kind of request in chains, and signals one in so many, and the last. */
+long post_ops(struct queues *q, long n)
 {
-	struct ibv_send_wr wr, *bad;
-	struct ibv_sge sge;
+	struct ibv_send_wr wrs[MOST], *bad;
+	struct ibv_sge sges[MOST];
 	long done = 0;
 
-	if (poll_classic(q->send_cq, MOST, n) < 0)
-		return -1;
-	for (; done < n; done++) {
-		sge = (struct ibv_sge){q->from, SIZE, q->lkey};
-		wr.wr_id = done;
-		wr.next = NULL;
-		wr.sg_list = &sge;
-		wr.num_sge = 1;
-		wr.opcode = IBV_WR_SEND;
-		wr.send_flags = (done + 1) % SIGNAL_EVERY ? 0 : IBV_SEND_SIGNALED;
-		if (ibv_post_send(q->qp, &wr, &bad))
+	for (int unsignaled = 0, batch; (batch = n - done < q->batch ? n - done : q->batch); done += batch) {
+		for (int i = 0; i < batch; i++) {
+			sges[i] = (struct ibv_sge){q->from + i * SIZE, q->length, q->lkey};
+			wrs[i].wr_id = done + i;
+			wrs[i].next = &wrs[i + 1];
+			wrs[i].sg_list = &sges[i];
+			wrs[i].num_sge = 1;
+			wrs[i].opcode = q->opcode;
+			wrs[i].send_flags = q->flags;
+			wrs[i].imm_data = 1;
+			wrs[i].wr.rdma.remote_addr = q->to;
+			wrs[i].wr.rdma.rkey = q->rkey;
+			if (++unsignaled == q->every || done + i + 1 == n) {
+				wrs[i].send_flags |= IBV_SEND_SIGNALED;
+				unsignaled = 0;
+			}
+		}
+		wrs[batch - 1].next = NULL;
+		if (ibv_post_send(q->qp, wrs, &bad))
 			break;
 	}
 	return done;
 }
 
-/* stream_receive is a receive ring: it posts each buffer again, and returns the bytes received. */
+/* poll_sends takes completions 16 at a time, and returns how many of the n requests they show to have succeeded. */
+long poll_sends(struct queues *q, long n)
+{
+	struct ibv_wc wcs[16];
+	long done = 0;
+
+	for (int got; done < n && (got = ibv_poll_cq(q->send_cq, 16, wcs)) > 0;)
+		for (int i = 0; i < got; i++) {
+			if (wcs[i].status != IBV_WC_SUCCESS)
+				return -1;
+			done = wcs[i].wr_id + 1;
+		}
+	return done;
+}
+
+long poll_recvs(struct queues *q, long n) { return poll_classic(q->recv_cq, 16, n); }
+
+/* stream_send is a send window: it takes its completions, and signals a few of its messages. */
+long stream_send(struct queues *q, long n) { return poll_sends(q, n) < 0 ? -1 : post_ops(q, n); }
+
+/* stream_receive is a receive ring: it posts each buffer again, in chains, and returns how many messages came whole. */
 long stream_receive(struct queues *q, long n)
 {
-	struct ibv_recv_wr *bad;
+	struct ibv_recv_wr wrs[16], *bad;
+	struct ibv_sge sges[16];
 	struct ibv_wc wcs[16];
-	long sum = 0;
+	long whole = 0;
 
 	for (int got; n > 0 && (got = ibv_poll_cq(q->recv_cq, 16, wcs)) > 0; n -= got)
 		for (int i = 0; i < got; i++) {
-			struct ibv_sge sge = {q->to + wcs[i].wr_id * SIZE, SIZE, q->lkey};
-			struct ibv_recv_wr wr = {wcs[i].wr_id, NULL, &sge, 1};
-			if (wcs[i].status != IBV_WC_SUCCESS || ibv_post_recv(q->qp, &wr, &bad))
+			bool last = q->batch == 1 || i == got - 1;
+			sges[i] = (struct ibv_sge){q->to + wcs[i].wr_id * SIZE, SIZE, q->lkey};
+			wrs[i] = (struct ibv_recv_wr){wcs[i].wr_id, last ? NULL : &wrs[i + 1], &sges[i], 1};
+			if (wcs[i].status != IBV_WC_SUCCESS || (last && ibv_post_recv(q->qp, &wrs[q->batch == 1 ? i : 0], &bad)))
 				return -1;
-			sum += wcs[i].byte_len;
+			whole += wcs[i].byte_len == SIZE;
 		}
-	return sum;
+	return whole;
 }
 
 /* await_one sleeps until a receive completes, and returns the time. It handles a completion before it arms again. */
