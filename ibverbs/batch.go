@@ -54,11 +54,12 @@ func (q *sendQueue) checkBatch(sends []Send) (parts []Send, _ error) {
 		return nil, err
 	}
 	copied := 0 // of sends, into parts
-	for i := range sends {
-		s := &sends[i]
-		if op := &q.common[s.Op&7]; s.isSimple() && s.hasOneBuffer(op) && s.Buffer.serves(q.pd, op.need) {
+	for i := 0; i < len(sends); i++ {
+		if n := q.countCommon(sends[i:]); n > 0 {
+			i += n - 1
 			continue
 		}
+		s := &sends[i]
 		pieces, err := q.split(s)
 		if err == nil && pieces == nil {
 			err = errors.Unwrap(q.list.build(q, sends[i:i+1]))

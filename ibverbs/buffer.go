@@ -66,6 +66,16 @@ func (b *Buffer) use() (use queue.Use) {
 	return use
 }
 
+func (b *Buffer) isPools() bool { return b.mr != nil && b.mr.loans != nil }
+
+// useFlag returns the flag for the entry of a request whose only buffer is b.
+func (b *Buffer) useFlag() queue.Flags {
+	if b.mr.loans != nil {
+		return queue.HasUses
+	}
+	return 0
+}
+
 // serves is check for a buffer that is not empty, small enough to be inlined.
 func (b *Buffer) serves(pd *PD, need Access) bool {
 	return b.mr.pd == pd && b.mr.access&need == need && !b.mr.closed.Load()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
+	"github.com/genverbs/verbs/ibverbs/internal/mlx5"
 	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
 	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
@@ -40,12 +41,15 @@ func (qp *QP) PostRecv(recvs ...Recv) (n int, err error) {
 // recvQueue is the receive queue of a QP, or an SRQ. Its lock guards all that changes.
 type recvQueue struct {
 	queue.Recv
-	state *qpstate.Machine // nil in an SRQ, which has no fast post
-	pd    *PD
-	need  Access // of each buffer
-	// one is the chain of the fast post, and list that of the general one.
-	one, list recvList
-	requests  requestSupply
+	state  *qpstate.Machine // nil in an SRQ, which has no fast post
+	pd     *PD
+	need   Access          // of each buffer
+	native *mlx5.RecvQueue // nil unless a lone request can be written with no wr
+	// These describe a lone request, and list any other.
+	wr       [1]verbs.RecvWR
+	sge      verbs.SGE
+	list     recvList
+	requests requestSupply
 	// servedUD and servedOthers say which types of QP have taken its receives.
 	servedUD, servedOthers atomic.Bool
 	inGo                   bool // the driver writes the device's queue itself
@@ -56,7 +60,8 @@ func (q *recvQueue) attach(hw driver.QP) {
 	if q.Raw, q.Driver, q.inGo = hw.Raw, hw.Recvs, hw.Recvs != nil; hw.Poster != nil {
 		q.Driver = recvPoster{q, hw.Poster}
 	}
-	q.one.resize(1, 1)
+	q.native, _ = hw.Recvs.(*mlx5.RecvQueue)
+	q.wr[0].SGList, q.wr[0].NumSGE = &q.sge, 1
 }
 
 // recvPoster posts through a driver.Poster.
@@ -88,32 +93,81 @@ func (q *recvQueue) postLast() bool {
 
 // post is sendQueue.post for receives.
 func (q *recvQueue) post(recvs []Recv, sink *queue.Sink) (int, error) {
+	if len(recvs) != 1 {
+		return q.postChain(recvs, sink)
+	}
+	r := &recvs[0]
 	entry, token := q.Next()
-	if len(recvs) != 1 || entry == nil || !q.state.TakesRecvs() || !recvs[0].hasOneBuffer() || !recvs[0].Buffer.serves(q.pd, q.need) {
+	if entry == nil || !q.state.TakesRecvs() || !r.hasOneBuffer() || !r.Buffer.serves(q.pd, q.need) {
 		return q.postAny(recvs, sink)
 	}
-	r, wr, flags := &recvs[0], &q.one.WRs[0], queue.Flags(0)
-	if r.Buffer.loan != 0 {
-		flags = q.Lend(r.Buffer.use())
+	r.Buffer.describe(&q.sge)
+	if *entry = (queue.Entry{ID: r.ID, Key: q.sge.LKey}); r.Buffer.loan != 0 {
+		entry.Flags = q.Lend(0, r.Buffer.use())
 	}
 	if sink != nil {
-		flags |= q.Claim(sink)
+		entry.Flags |= q.Claim(sink)
 	}
-	r.Buffer.describe(wr.SGList)
-	wr.WRID, wr.NumSGE, *entry = token, 1, queue.Entry{ID: r.ID, Key: r.Buffer.mr.lkey, Flags: flags}
 	q.Publish(1)
+	if q.native != nil && q.native.PostOne(token, &q.sge) {
+		return 1, nil
+	}
 	var bad *verbs.RecvWR
 	var err error
-	if q.Driver == nil {
-		bad, err = verbs.PostRecvDirect(q.Direct, q.Raw, wr)
+	if q.wr[0].WRID = token; q.Driver == nil {
+		bad, err = verbs.PostRecvDirect(q.Direct, q.Raw, &q.wr[0])
 	} else {
-		bad, err = q.Driver.PostRecv(wr)
+		bad, err = q.Driver.PostRecv(&q.wr[0])
 	}
 	if bad == nil && err == nil {
 		return 1, nil
 	}
-	n, err := q.Answered(q.one.WRs, bad, err)
+	return q.answered(q.wr[:], bad, err)
+}
+
+// postChain is post for several requests.
+func (q *recvQueue) postChain(recvs []Recv, sink *queue.Sink) (int, error) {
+	entries, token := q.Vacant(len(recvs))
+	if len(entries) == 0 || !q.state.TakesRecvs() {
+		return q.postAny(recvs, sink)
+	}
+	if len(recvs) != len(q.list.WRs) {
+		q.list.resize(len(recvs), q.SGEs())
+	}
+	wrs := q.list.WRs
+	if q.translateCommon(recvs, &wrs[0], entries, token) < len(recvs) {
+		return q.postAny(recvs, sink)
+	}
+	bad, err := q.PostVacant(wrs, entries, sink)
+	if bad == nil && err == nil {
+		return len(recvs), nil
+	}
+	return q.answered(wrs, bad, err)
+}
+
+func (q *recvQueue) answered(wrs []verbs.RecvWR, bad *verbs.RecvWR, err error) (int, error) {
+	n, err := q.Answered(wrs, bad, err)
 	return n, q.pd.node.device.postError(err)
+}
+
+// translateCommon is sendQueue.translateCommon for receives of one buffer that is no pool's.
+func (q *recvQueue) translateCommon(recvs []Recv, wr *verbs.RecvWR, entries []queue.Entry, token uint64) (n int) {
+	var checked *MR
+	for entries = entries[:len(recvs)]; n < len(recvs); n, wr = n+1, wr.Next {
+		r := &recvs[n]
+		if uint64(r.Buffer.length-1) >= longestBuffer || r.ID>>63|uint64(len(r.More))|r.Buffer.loan != 0 {
+			break
+		}
+		if r.Buffer.mr != checked {
+			if checked = r.Buffer.mr; !r.Buffer.serves(q.pd, q.need) {
+				break
+			}
+		}
+		sge := wr.SGList
+		sge.Addr, sge.Length, sge.LKey = checked.addr+uint64(r.Buffer.offset), uint32(r.Buffer.length), checked.lkey
+		wr.WRID, wr.NumSGE, entries[n] = token+uint64(n), 1, queue.Entry{ID: r.ID, Key: checked.lkey}
+	}
+	return n
 }
 
 // postAny is the general post.
@@ -162,15 +216,13 @@ func (l *recvList) build(q *recvQueue, recvs []Recv) (err error) {
 	if len(recvs) != len(l.WRs) {
 		l.resize(len(recvs), q.SGEs())
 	}
-	wrs, entries := l.WRs[:len(recvs)], l.Entries[:len(recvs)]
+	wrs, entries := l.WRs, l.Entries
 	l.Flags = 0
-	for i := range recvs {
-		r, wr := &recvs[i], &wrs[i]
-		if r.hasOneBuffer() && r.Buffer.serves(q.pd, q.need) && r.Buffer.loan == 0 {
-			r.Buffer.describe(wr.SGList)
-			wr.NumSGE, entries[i] = 1, queue.Entry{ID: r.ID, Key: r.Buffer.mr.lkey}
-			continue
+	for i := 0; i < len(recvs); i++ {
+		if i += q.translateCommon(recvs[i:], &wrs[i], entries[i:], 0); i == len(recvs) {
+			break
 		}
+		r, wr := &recvs[i], &wrs[i]
 		if entries[i] = (queue.Entry{ID: r.ID}); r.ID > MaxID {
 			return &requestError{i, r.ID, badID(r.ID)}
 		}

@@ -60,14 +60,6 @@ func (l *scatterLists) gather(r *queue.Requests, i int, pd *PD, first *Buffer, m
 	return n, 0, nil
 }
 
-// lend notes that the i'th request's one buffer is a pool's.
-func (l *scatterLists) lend(r *queue.Requests, i int, b *Buffer) queue.Flags {
-	uses := r.Uses[i*l.stride:][:l.stride]
-	uses[0] = b.use()
-	clear(uses[1:])
-	return queue.HasUses
-}
-
 func badID(id uint64) error { return invalid("ID %#x is above MaxID", id) }
 
 // requestError says which request of a call an error is about.
@@ -122,11 +114,18 @@ func (l *sendList) build(q *sendQueue, sends []Send) error {
 		l.resize(len(sends), q.SGEs())
 	}
 	l.Flags = 0
-	for i := l.translateCommon(q, sends, 0); i < len(sends); i = l.translateCommon(q, sends, i+1) {
-		if err := l.translate(q, i, &sends[i]); err != nil {
-			return &requestError{i, sends[i].ID, err}
+	for i := 0; i < len(sends); {
+		n, flags := 0, queue.Flags(0)
+		if !sends[i].Buffer.isPools() {
+			n, flags = q.translateCommon(sends[i:], &l.WRs[i], l.Entries[i:], 0)
 		}
-		l.Flags |= l.Entries[i].Flags
+		if n == 0 {
+			if err := l.translate(q, i, &sends[i]); err != nil {
+				return &requestError{i, sends[i].ID, err}
+			}
+			n, flags = 1, l.Entries[i].Flags
+		}
+		i, l.Flags = i+n, l.Flags|flags
 	}
 	return nil
 }
@@ -145,42 +144,73 @@ type commonOp struct {
 // commonOps is indexed by an Op that isSimple.
 type commonOps [8]commonOp
 
-// isSimple and the next two are small enough to be inlined.
+// isSimple and the next three are small enough to be inlined.
 func (s *Send) isSimple() bool {
-	return s.ID>>63|uint64(len(s.More))|uint64(s.Op>>3)|uint64(s.Flags&^knownFlags) == 0
+	return s.ID>>63|uint64(len(s.More))|uint64(s.Op|Op(s.Flags))>>3 == 0
 }
 
 func (s *Send) hasOneBuffer(op *commonOp) bool {
 	return uint64(s.Buffer.length-1) < uint64(op.longest) && len(s.Inline) == 0 && uint64(s.Buffer.length) <= s.Remote.Len|op.anyRemote
 }
 
-// describe sets the fields that the operation has no use for too, which saves a branch.
-func (s *Send) describe(op *commonOp, wr *verbs.SendWR) {
-	target := (*verbs.SendWRRDMA)(unsafe.Pointer(&wr.WR))
-	wr.Opcode, target.RemoteAddr, target.RKey = op.opcode, s.Remote.Addr, s.Remote.Key
-	wr.SetImmData(ffi.ToBE32(s.Imm))
+func (s *Send) hasInline(op *commonOp) bool {
+	return s.Buffer.mr == nil && s.Buffer.length == 0 && len(s.Inline) < int(op.inlineBelow) && uint64(len(s.Inline)) <= s.Remote.Len|op.anyRemote
 }
 
-// translateCommon is translate for common requests with a buffer, from the i'th on. It returns where it stopped.
-func (l *sendList) translateCommon(q *sendQueue, sends []Send, i int) int {
-	wrs, entries, all := l.WRs[:len(sends)], l.Entries[:len(sends)], l.Flags
-	for ; i < len(sends); i++ {
-		s, wr := &sends[i], &wrs[i]
-		op := &q.common[s.Op&7]
-		if !s.isSimple() || !s.hasOneBuffer(op) || !s.Buffer.serves(q.pd, op.need) {
+// describe sets the fields that the operation has no use for too, which saves a branch.
+func (s *Send) describe(wr *verbs.SendWR) {
+	target := (*verbs.SendWRRDMA)(unsafe.Pointer(&wr.WR))
+	target.RemoteAddr, target.RKey = s.Remote.Addr, s.Remote.Key
+	*(*ffi.BE32)(unsafe.Add(unsafe.Pointer(&wr.SendFlags), 4)) = ffi.ToBE32(s.Imm) // SetImmData, which has a call
+}
+
+// countCommon returns how many requests at the start are common, with one operation and a buffer in one region.
+func (q *sendQueue) countCommon(sends []Send) (n int) {
+	first := &sends[0]
+	kind, mr, op := first.Op, first.Buffer.mr, &q.common[first.Op&7]
+	if !first.isSimple() || !first.hasOneBuffer(op) || !first.Buffer.serves(q.pd, op.need) {
+		return 0
+	}
+	longest, anyRemote := uint64(op.longest), op.anyRemote
+	for i := range sends {
+		if s := &sends[i]; s.differs(kind) != 0 || s.Buffer.mr != mr || uint64(s.Buffer.length-1) >= min(longest, s.Remote.Len|anyRemote) {
+			return i
+		}
+	}
+	return len(sends)
+}
+
+// differs is 0 for a simple request of an operation, with no inline data. It has no branch.
+func (s *Send) differs(op Op) uint64 {
+	return s.ID>>63 | uint64(len(s.More)|len(s.Inline)) | uint64(s.Op^op|Op(s.Flags>>3))
+}
+
+// translateCommon is translate for the requests that countCommon counts. It gives
+// them tokens from the first on, and returns how many they are and all their
+// entries' flags. Its loop makes no call, so that what it needs stays in registers.
+func (q *sendQueue) translateCommon(sends []Send, wr *verbs.SendWR, entries []queue.Entry, token uint64) (n int, flags queue.Flags) {
+	first := &sends[0]
+	op, mr := &q.common[first.Op&7], first.Buffer.mr
+	if !first.isSimple() || !first.hasOneBuffer(op) || !first.Buffer.serves(q.pd, op.need) {
+		return 0, 0
+	}
+	kind, uses, options := first.Op, first.Buffer.useFlag(), SendFlags(0)
+	for entries = entries[:len(sends)]; n < len(sends); n, wr = n+1, wr.Next {
+		s := &sends[n]
+		if s.differs(kind) != 0 || s.Buffer.mr != mr {
 			break
 		}
-		s.Buffer.describe(wr.SGList)
-		s.describe(op, wr)
-		wr.NumSGE, wr.SendFlags = 1, s.Flags.toC()
-		flags := queue.Flags(s.Flags & Unsignaled)
-		if s.Buffer.loan != 0 {
-			flags |= l.lend(&l.Requests, i, &s.Buffer)
+		length := uint64(s.Buffer.length)
+		if length-1 >= uint64(op.longest) || length > s.Remote.Len|op.anyRemote {
+			break
 		}
-		entries[i], all = queue.Entry{ID: s.ID, Key: s.Buffer.mr.lkey, Flags: flags}, all|flags
+		sge, own := wr.SGList, s.Flags
+		sge.Addr, sge.Length, sge.LKey = mr.addr+uint64(s.Buffer.offset), uint32(length), mr.lkey
+		wr.WRID, wr.NumSGE, wr.Opcode, wr.SendFlags = token+uint64(n), 1, op.opcode, own.toC()
+		s.describe(wr)
+		entries[n], options = queue.Entry{ID: s.ID, Key: mr.lkey, Flags: uses | queue.Flags(own&Unsignaled)}, options|own
 	}
-	l.Flags = all
-	return i
+	return n, uses | queue.Flags(options&Unsignaled)
 }
 
 // translate checks one request and fills in its place.

@@ -10,6 +10,7 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/errs"
+	"github.com/genverbs/verbs/ibverbs/internal/mlx5"
 	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
 	"github.com/genverbs/verbs/ibverbs/internal/queue"
 	"github.com/genverbs/verbs/ibverbs/internal/queuelock"
@@ -21,9 +22,13 @@ type sendQueue struct {
 	state  *qpstate.Machine
 	pd     *PD
 	common commonOps
-	// one is the chain of the fast post, and list that of the general one.
-	one, list sendList
-	requests  requestSupply
+	native *mlx5.SendQueue // nil unless a lone request can be written with no wr
+	// These describe a lone request, and list any other.
+	wr       [1]verbs.SendWR
+	sge      verbs.SGE
+	inline   []byte
+	list     sendList
+	requests requestSupply
 
 	cq        *CQ
 	transport *transport
@@ -54,8 +59,7 @@ func (q *sendQueue) describe(port *verbs.PortAttr, hw driver.QP, maxInline uint3
 			q.ops &^= 1 << op
 		}
 	}
-	q.one.resize(1, 1)
-	q.one.inline = make([]byte, q.maxInline)
+	q.wr[0].SGList, q.inline = &q.sge, make([]byte, q.maxInline)
 	q.allowReads(true)
 }
 
@@ -95,6 +99,7 @@ func (q *sendQueue) allowReads(allowed bool) {
 
 // attach has the queue post to a QP of the device.
 func (q *sendQueue) attach(hw driver.QP) {
+	q.native, _ = hw.Sends.(*mlx5.SendQueue)
 	if q.Raw, q.Driver, q.inGo = hw.Raw, hw.Sends, hw.Sends != nil; hw.Poster != nil {
 		q.Driver = builder{q, hw.Poster}
 	}
@@ -220,41 +225,46 @@ func (q *sendQueue) postLast(last Send) bool {
 
 // The rest is called with the lock held.
 
-// post is the fast post, of one common request. It makes few calls, since each
-// shows beside a provider's twenty nanoseconds, and leaves all else to postAny.
+// post is the fast post, of common requests on a healthy queue that has room.
+// It makes few calls, since each shows beside a provider's twenty nanoseconds.
 func (q *sendQueue) post(sends []Send, sink *queue.Sink, pace *queue.Pace) (int, error) {
+	if len(sends) != 1 {
+		return q.postChain(sends, sink, pace)
+	}
+	s := &sends[0]
 	entry, token := q.Next()
-	if len(sends) != 1 || entry == nil || !q.state.TakesSends() || q.Run+1 >= q.Depth || !sends[0].isSimple() {
+	if entry == nil || !q.state.TakesSends() || q.Run+1 >= q.Depth || !s.isSimple() {
 		return q.postAny(sends, sink, pace)
 	}
-	s, wr := &sends[0], &q.one.WRs[0]
-	op, flags, options := &q.common[s.Op&7], queue.Flags(s.Flags&Unsignaled), verbs.SendFlags(s.Flags&^Unsignaled)
-	switch b := &s.Buffer; {
-	case s.hasOneBuffer(op) && b.serves(q.pd, op.need):
-		b.describe(wr.SGList)
-		wr.NumSGE, entry.Key = 1, b.mr.lkey
-		if b.loan != 0 {
-			flags |= q.Lend(b.use())
+	op, flags, sge := &q.common[s.Op&7], queue.Flags(s.Flags&Unsignaled), &q.sge
+	if b := &s.Buffer; s.hasOneBuffer(op) {
+		if !b.serves(q.pd, op.need) {
+			return q.postAny(sends, sink, pace)
 		}
-	case b.mr == nil && b.length == 0 && len(s.Inline) < int(op.inlineBelow) && uint64(len(s.Inline)) <= s.Remote.Len|op.anyRemote:
-		*wr.SGList, wr.NumSGE, entry.Key = verbs.SGE{}, 0, 0
-		if len(s.Inline) > 0 {
-			*wr.SGList, wr.NumSGE = verbs.NewSGE(q.one.inline[:copy(q.one.inline, s.Inline)], 0), 1
-			options |= verbs.IBV_SEND_INLINE
+		b.describe(sge)
+		if entry.Key = b.mr.lkey; b.loan != 0 {
+			flags |= q.Lend(0, b.use())
 		}
-	default:
+	} else if entry.Key, sge = 0, nil; !s.hasInline(op) {
 		return q.postAny(sends, sink, pace)
 	}
 	if sink != nil {
 		flags = flags&^queue.Unsignaled | pace.Next(true) | q.Claim(sink)
 	}
-	run := q.Run
+	run, options := q.Run, verbs.SendFlags(s.Flags&^Unsignaled)
 	if q.Run++; flags&queue.Unsignaled == 0 {
 		q.Run, options = 0, options|verbs.IBV_SEND_SIGNALED
 	}
-	s.describe(op, wr)
-	wr.WRID, wr.SendFlags, entry.ID, entry.Flags = token, options, s.ID, flags
+	entry.ID, entry.Flags = s.ID, flags
 	q.Publish(1)
+	if q.native != nil && q.native.PostOne(token, op.opcode, options, s.Imm, s.Remote.Addr, s.Remote.Key, sge, &s.Inline) {
+		return 1, nil
+	}
+	wr := &q.wr[0]
+	wr.WRID, wr.NumSGE, wr.Opcode, wr.SendFlags = token, 1, op.opcode, options
+	if s.describe(wr); sge == nil {
+		q.copyInline(s.Inline)
+	}
 	var bad *verbs.SendWR
 	var err error
 	if q.Driver == nil {
@@ -265,8 +275,48 @@ func (q *sendQueue) post(sends []Send, sink *queue.Sink, pace *queue.Pace) (int,
 	if bad == nil && err == nil {
 		return 1, nil
 	}
-	n, err := q.Answered(q.one.WRs, run, pace, bad, err)
-	return n, q.explain(&q.one, n, err)
+	return q.answered(q.wr[:], run, pace, bad, err)
+}
+
+func (q *sendQueue) copyInline(data []byte) {
+	if q.wr[0].NumSGE, q.sge = 0, (verbs.SGE{}); len(data) > 0 {
+		q.wr[0].NumSGE, q.sge = 1, verbs.NewSGE(q.inline[:copy(q.inline, data)], 0)
+		q.wr[0].SendFlags |= verbs.IBV_SEND_INLINE
+	}
+}
+
+// postChain is post for several requests.
+func (q *sendQueue) postChain(sends []Send, sink *queue.Sink, pace *queue.Pace) (int, error) {
+	entries, token := q.Vacant(len(sends))
+	if len(entries) == 0 || !q.state.TakesSends() || q.Run+len(sends) >= q.Depth {
+		return q.postAny(sends, sink, pace)
+	}
+	if len(sends) != len(q.list.WRs) {
+		q.list.resize(len(sends), q.SGEs())
+	}
+	wrs, run, flags := q.list.WRs, q.Run, queue.Flags(0)
+	for i := 0; i < len(sends); {
+		n, some := q.translateCommon(sends[i:], &wrs[i], entries[i:], token+uint64(i))
+		if n == 0 {
+			return q.postAny(sends, sink, pace)
+		}
+		i, flags = i+n, flags|some
+	}
+	for i := 0; flags&queue.HasUses != 0 && i < len(sends); i++ {
+		if b := &sends[i].Buffer; b.isPools() {
+			q.Lend(i, b.use())
+		}
+	}
+	bad, err := q.PostVacant(wrs, entries, sink, pace)
+	if bad == nil && err == nil {
+		return len(sends), nil
+	}
+	return q.answered(wrs, run, pace, bad, err)
+}
+
+func (q *sendQueue) answered(wrs []verbs.SendWR, run int, pace *queue.Pace, bad *verbs.SendWR, err error) (int, error) {
+	n, err := q.Answered(wrs, run, pace, bad, err)
+	return n, q.explain(wrs, n, err)
 }
 
 // postAny is the general post.
@@ -286,7 +336,7 @@ func (q *sendQueue) postAny(sends []Send, sink *queue.Sink, pace *queue.Pace) (i
 func (q *sendQueue) postList(l *sendList, sink *queue.Sink, pace *queue.Pace) (int, error) {
 	n, err := q.Post(&l.SendList, sink, pace)
 	if err != nil {
-		err = q.explain(l, n, err)
+		err = q.explain(l.WRs, n, err)
 	}
 	return n, err
 }
@@ -300,10 +350,10 @@ func (q *sendQueue) buildInternal(s Send) error {
 }
 
 // explain adds to the error, which may be nil, of a post that got n requests accepted.
-func (q *sendQueue) explain(l *sendList, n int, err error) error {
+func (q *sendQueue) explain(wrs []verbs.SendWR, n int, err error) error {
 	d := q.pd.node.device
-	if err = d.postError(err); err != ErrQueueFull && err != errNotConnected && err != q.Refusal() && n < len(l.WRs) {
-		return d.explain(err, featuresOf(l.WRs[n].Opcode)...)
+	if err = d.postError(err); err != ErrQueueFull && err != errNotConnected && err != q.Refusal() && n < len(wrs) {
+		return d.explain(err, featuresOf(wrs[n].Opcode)...)
 	}
 	return err
 }

@@ -288,7 +288,13 @@ func eachWork(visit func(name string, w work, impl impl)) {
 
 func BenchmarkJobs(b *testing.B) {
 	eachWork(func(name string, w work, impl impl) {
-		b.Run(name, func(b *testing.B) { report(b, w.name, impl.job(b, w).time(b, w, b.N)) })
+		b.Run(name, func(b *testing.B) {
+			j := impl.job(b, w)
+			if w.name == "Request" { // so that it reuses the heap, as a running program does
+				j.time(b, w, 300)
+			}
+			report(b, w.name, j.time(b, w, b.N))
+		})
 	})
 }
 

@@ -196,7 +196,7 @@ func (f *traffic) take() {
 // never fails and so is never reset, which takes its 16-bit counters around too.
 func TestSameBytesAsTheLibrary(t *testing.T) {
 	emulated.Device(t) // without one, skip the totals too
-	seen, total := map[string]int{}, 0
+	seen, direct, total := map[string]int{}, map[string]int{}, 0
 	for i, c := range []struct {
 		shape
 		faulty   bool
@@ -204,6 +204,7 @@ func TestSameBytesAsTheLibrary(t *testing.T) {
 	}{
 		{shape{kind: verbs.IBV_QPT_RC, depth: 8, sges: 4, inline: 300}, true, 30_000},
 		{shape{kind: verbs.IBV_QPT_RC, depth: 16, sges: 1}, true, 20_000},
+		{shape{kind: verbs.IBV_QPT_RC, depth: 8, sges: 1, inline: 200}, true, 20_000},
 		{shape{kind: verbs.IBV_QPT_RC, depth: 4, sges: 20, inline: 60, firstRegister: true}, true, 15_000},
 		{shape{kind: verbs.IBV_QPT_UC, depth: 8, sges: 3, inline: 100}, true, 15_000},
 		{shape{kind: verbs.IBV_QPT_UD, depth: 8, sges: 6, inline: 400}, true, 20_000},
@@ -214,6 +215,7 @@ func TestSameBytesAsTheLibrary(t *testing.T) {
 			for i := range f.memory {
 				f.memory[i] = byte(f.Uint32())
 			}
+			f.direct = direct
 			f.run(c.requests)
 			total += f.accepted
 			if !c.faulty {
@@ -228,6 +230,13 @@ func TestSameBytesAsTheLibrary(t *testing.T) {
 		verbs.IBV_WC_WR_FLUSH_ERR, verbs.IBV_WC_LOC_PROT_ERR, verbs.IBV_WC_LOC_LEN_ERR, verbs.IBV_WC_REM_ACCESS_ERR,
 	} {
 		assert.Positive(t, seen[kind.String()], "no completion was %v", kind)
+	}
+	assert.Positive(t, direct["receive"])
+	assert.Positive(t, direct["IBV_WR_RDMA_READ buffer"])
+	for _, opcode := range []verbs.WROpcode{verbs.IBV_WR_SEND, verbs.IBV_WR_SEND_WITH_IMM, verbs.IBV_WR_RDMA_WRITE, verbs.IBV_WR_RDMA_WRITE_WITH_IMM} {
+		for _, data := range []string{"buffer", "inline", "empty"} {
+			assert.Positive(t, direct[opcode.String()+" "+data], "PostOne had no %v that was %s", opcode, data)
+		}
 	}
 }
 

@@ -215,7 +215,7 @@ func TestOnlyAnUnsharedRegisterTakesBlueFlame(t *testing.T) {
 	registers := map[unsafe.Pointer]bool{}
 	for i := range maxDomains + 3 {
 		qp := h.keep(h.loop(cq, cq, driver.SRQ{}))
-		bell := qp.Sends.(*sendQueue).doorbell
+		bell := qp.Sends.(*SendQueue).doorbell
 		require.Equal(t, i < maxDomains, bell.size > 0)
 		require.False(t, registers[bell.register])
 		registers[bell.register] = bell.size > 0
@@ -302,7 +302,7 @@ func TestBlueFlameObeysTheLibrarysVariables(t *testing.T) {
 			h := newHost(t, true)
 			cq := h.cq(driver.CQConfig{Size: 31})
 			qp := h.keep(h.loop(cq, cq, driver.SRQ{}))
-			assert.Equal(t, c.want, qp.Sends.(*sendQueue).doorbell.size != 0)
+			assert.Equal(t, c.want, qp.Sends.(*SendQueue).doorbell.size != 0)
 			h.exchange(qp, driver.SRQ{}, 1, 0)
 		})
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/genverbs/verbs/ffi"
 )
 
-// recvQueue is a QP's own receive ring. Its ids are shared as a sendQueue's slots are.
-type recvQueue struct {
+// RecvQueue is a QP's own receive ring. Its ids are shared as a SendQueue's slots are.
+type RecvQueue struct {
 	entries unsafe.Pointer
 	record  *ffi.BE32
 	ids     []uint64
@@ -20,8 +20,8 @@ type recvQueue struct {
 	posted, retired uint32
 }
 
-func newRecvQueue(rings *mlx5dv.QP) *recvQueue {
-	return &recvQueue{
+func newRecvQueue(rings *mlx5dv.QP) *RecvQueue {
+	return &RecvQueue{
 		entries: rings.RQ.Buf, record: word(rings.DBRec, mlx5dv.MLX5_RCV_DBR),
 		ids: make([]uint64, rings.RQ.WQECnt), stride: rings.RQ.Stride,
 	}
@@ -30,7 +30,7 @@ func newRecvQueue(rings *mlx5dv.QP) *recvQueue {
 // PostRecv is mlx5_post_recv.
 //
 //go:norace
-func (q *recvQueue) PostRecv(wr *verbs.RecvWR) (bad *verbs.RecvWR, err error) {
+func (q *RecvQueue) PostRecv(wr *verbs.RecvWR) (bad *verbs.RecvWR, err error) {
 	ids, room := q.ids, q.stride/segmentSize
 	posted, full := q.posted, atomic.LoadUint32(&q.retired)+uint32(len(ids))
 	for ; wr != nil && posted != full && uint32(wr.NumSGE) <= room; wr = wr.Next {
@@ -48,6 +48,21 @@ func (q *recvQueue) PostRecv(wr *verbs.RecvWR) (bad *verbs.RecvWR, err error) {
 		publish(q.record, ffi.ToBE32(posted&0xffff))
 	}
 	return wr, refusal("ibv_post_recv", wr, posted == full)
+}
+
+// PostOne is [SendQueue.PostOne] for a receive.
+//
+//go:norace
+func (q *RecvQueue) PostOne(id uint64, sge *verbs.SGE) bool {
+	if q.stride != segmentSize || q.posted-atomic.LoadUint32(&q.retired) == uint32(len(q.ids)) {
+		return false
+	}
+	i := q.posted & uint32(len(q.ids)-1)
+	setData((*mlx5dv.WQEDataSeg)(unsafe.Add(q.entries, i*segmentSize)), sge)
+	q.ids[i] = id
+	q.posted++
+	publish(q.record, ffi.ToBE32(q.posted&0xffff))
+	return true
 }
 
 func refusal(verb string, bad *verbs.RecvWR, full bool) error {
@@ -80,10 +95,10 @@ func scatter(entry []mlx5dv.WQEDataSeg, wr *verbs.RecvWR) {
 // retire frees the oldest request, and returns its ID.
 //
 //go:norace
-func (q *recvQueue) retire() uint64 {
+func (q *RecvQueue) retire() uint64 {
 	id := q.ids[int(q.retired)&(len(q.ids)-1)]
 	release(&q.retired, q.retired+1)
 	return id
 }
 
-func (q *recvQueue) reset() { q.posted, q.retired = 0, 0 }
+func (q *RecvQueue) reset() { q.posted, q.retired = 0, 0 }

@@ -1,6 +1,7 @@
 package mlx5
 
 import (
+	"math"
 	"syscall"
 	"unsafe"
 
@@ -11,9 +12,10 @@ import (
 
 // operation is what sets an opcode's entry apart.
 type operation struct {
-	opcode uint8
-	layout layout
-	types  uint8 // a bit for each QP type that has it
+	opcode  uint8
+	layout  layout
+	types   uint8  // a bit for each QP type that has it
+	immMask uint32 // every bit if it carries an immediate value
 }
 
 // layout is what follows the control segment.
@@ -33,20 +35,20 @@ const (
 )
 
 var operations = [...]operation{
-	verbs.IBV_WR_SEND:                 {mlx5dv.MLX5_OPCODE_SEND, message, rc | uc | ud},
-	verbs.IBV_WR_SEND_WITH_IMM:        {mlx5dv.MLX5_OPCODE_SEND_IMM, message, rc | uc | ud},
-	verbs.IBV_WR_SEND_WITH_INV:        {mlx5dv.MLX5_OPCODE_SEND_INVAL, message, rc | uc},
-	verbs.IBV_WR_RDMA_WRITE:           {mlx5dv.MLX5_OPCODE_RDMA_WRITE, remote, rc | uc},
-	verbs.IBV_WR_RDMA_WRITE_WITH_IMM:  {mlx5dv.MLX5_OPCODE_RDMA_WRITE_IMM, remote, rc | uc},
-	verbs.IBV_WR_RDMA_READ:            {mlx5dv.MLX5_OPCODE_RDMA_READ, remote, rc},
-	verbs.IBV_WR_ATOMIC_CMP_AND_SWP:   {mlx5dv.MLX5_OPCODE_ATOMIC_CS, atomics, rc},
-	verbs.IBV_WR_ATOMIC_FETCH_AND_ADD: {mlx5dv.MLX5_OPCODE_ATOMIC_FA, atomics, rc},
-	verbs.IBV_WR_BIND_MW:              {mlx5dv.MLX5_OPCODE_UMR, window, rc | uc},
-	verbs.IBV_WR_LOCAL_INV:            {mlx5dv.MLX5_OPCODE_UMR, window, rc | uc},
+	verbs.IBV_WR_SEND:                 {mlx5dv.MLX5_OPCODE_SEND, message, rc | uc | ud, 0},
+	verbs.IBV_WR_SEND_WITH_IMM:        {mlx5dv.MLX5_OPCODE_SEND_IMM, message, rc | uc | ud, math.MaxUint32},
+	verbs.IBV_WR_SEND_WITH_INV:        {mlx5dv.MLX5_OPCODE_SEND_INVAL, message, rc | uc, 0},
+	verbs.IBV_WR_RDMA_WRITE:           {mlx5dv.MLX5_OPCODE_RDMA_WRITE, remote, rc | uc, 0},
+	verbs.IBV_WR_RDMA_WRITE_WITH_IMM:  {mlx5dv.MLX5_OPCODE_RDMA_WRITE_IMM, remote, rc | uc, math.MaxUint32},
+	verbs.IBV_WR_RDMA_READ:            {mlx5dv.MLX5_OPCODE_RDMA_READ, remote, rc, 0},
+	verbs.IBV_WR_ATOMIC_CMP_AND_SWP:   {mlx5dv.MLX5_OPCODE_ATOMIC_CS, atomics, rc, 0},
+	verbs.IBV_WR_ATOMIC_FETCH_AND_ADD: {mlx5dv.MLX5_OPCODE_ATOMIC_FA, atomics, rc, 0},
+	verbs.IBV_WR_BIND_MW:              {mlx5dv.MLX5_OPCODE_UMR, window, rc | uc, 0},
+	verbs.IBV_WR_LOCAL_INV:            {mlx5dv.MLX5_OPCODE_UMR, window, rc | uc, 0},
 }
 
 // check returns why a request cannot be posted, or 0.
-func (q *sendQueue) check(wr *verbs.SendWR) syscall.Errno {
+func (q *SendQueue) check(wr *verbs.SendWR) syscall.Errno {
 	if uint(wr.Opcode) >= uint(len(operations)) || operations[wr.Opcode].types>>q.kind&1 == 0 {
 		return syscall.EINVAL
 	}
@@ -70,7 +72,7 @@ func (q *sendQueue) check(wr *verbs.SendWR) syscall.Errno {
 }
 
 // write adds any request that has passed check, and returns its size in bytes.
-func (q *sendQueue) write(wr *verbs.SendWR) (size uint32) {
+func (q *SendQueue) write(wr *verbs.SendWR) (size uint32) {
 	op, slot, start := operations[wr.Opcode], sendSlot{id: wr.WRID}, q.blocks*blockSize
 	control := mlx5dv.WQECtrlSeg{FMCESE: q.signals | controlFlags[wr.SendFlags&7]}
 	if wr.SendFlags&verbs.IBV_SEND_FENCE == 0 {
@@ -104,7 +106,7 @@ func (q *sendQueue) write(wr *verbs.SendWR) (size uint32) {
 }
 
 //go:norace
-func (q *sendQueue) record(slot sendSlot, size uint32) {
+func (q *SendQueue) record(slot sendSlot, size uint32) {
 	q.posted++
 	slot.posted = q.posted
 	q.slots[int(q.blocks)&(len(q.slots)-1)] = slot
@@ -112,7 +114,7 @@ func (q *sendQueue) record(slot sendSlot, size uint32) {
 }
 
 // writeTarget and the functions like it return the offset after what they wrote.
-func (q *sendQueue) writeTarget(wr *verbs.SendWR, layout layout, at uint32) uint32 {
+func (q *SendQueue) writeTarget(wr *verbs.SendWR, layout layout, at uint32) uint32 {
 	switch {
 	case layout == remote:
 		target := wr.WR.RDMA()
@@ -141,7 +143,7 @@ func (q *sendQueue) writeTarget(wr *verbs.SendWR, layout layout, at uint32) uint
 }
 
 // writePointers leaves out empty buffers, since to the adapter a length of 0 is 2 GiB.
-func (q *sendQueue) writePointers(sges []verbs.SGE, layout layout, at uint32) uint32 {
+func (q *SendQueue) writePointers(sges []verbs.SGE, layout layout, at uint32) uint32 {
 	for _, sge := range sges {
 		if sge.Length == 0 {
 			continue
@@ -155,20 +157,31 @@ func (q *sendQueue) writePointers(sges []verbs.SGE, layout layout, at uint32) ui
 	return at
 }
 
-func (q *sendQueue) writeInline(sges []verbs.SGE, start uint32) uint32 {
-	const header = uint32(unsafe.Sizeof(mlx5dv.WQEInlDataSeg{}))
-	entries, length := unsafe.Slice((*byte)(q.entries), q.mask+1), uint32(0)
+const inlineHeader = uint32(unsafe.Sizeof(mlx5dv.WQEInlDataSeg{}))
+
+func (q *SendQueue) writeInline(sges []verbs.SGE, start uint32) uint32 {
+	var length uint32
 	for i := range sges {
-		data := unsafe.Slice(*(**byte)(unsafe.Pointer(&sges[i].Addr)), sges[i].Length)
-		n := copy(entries[(start+header+length)&q.mask:], data)
-		copy(entries, data[n:])
-		length += sges[i].Length
+		length = q.copyInline(unsafe.Slice(*(**byte)(unsafe.Pointer(&sges[i].Addr)), sges[i].Length), start, length)
 	}
+	return q.endInline(start, length)
+}
+
+// copyInline adds data to an inline segment that has so many bytes, and returns how many it then has.
+func (q *SendQueue) copyInline(data []byte, start, length uint32) uint32 {
+	entries := unsafe.Slice((*byte)(q.entries), q.mask+1)
+	if n := copy(entries[(start+inlineHeader+length)&q.mask:], data); n < len(data) {
+		copy(entries, data[n:])
+	}
+	return length + uint32(len(data))
+}
+
+func (q *SendQueue) endInline(start, length uint32) uint32 {
 	if length == 0 {
 		return start
 	}
 	*segment[ffi.BE32](q, start) = ffi.ToBE32(length | mlx5dv.MLX5_INLINE_SEG)
-	return start + roundUp(header+length, segmentSize)
+	return start + roundUp(inlineHeader+length, segmentSize)
 }
 
 // plainEntry has its control segment as two words. The doorbell reads whole
@@ -179,7 +192,10 @@ type plainEntry struct {
 	data  [2]mlx5dv.WQEDataSeg
 }
 
-const flagsShift = 8 * (unsafe.Offsetof(mlx5dv.WQECtrlSeg{}.FMCESE) - 8)
+const (
+	flagsShift = 8 * (unsafe.Offsetof(mlx5dv.WQECtrlSeg{}.FMCESE) - 8)
+	immShift   = 8 * (unsafe.Offsetof(mlx5dv.WQECtrlSeg{}.Imm) - 8)
+)
 
 func setData(segment *mlx5dv.WQEDataSeg, sge *verbs.SGE) {
 	*(*ffi.BE64)(unsafe.Pointer(&segment.ByteCount)) = ffi.ToBE64(uint64(sge.Length)<<32 | uint64(sge.LKey))

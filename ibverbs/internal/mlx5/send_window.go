@@ -26,7 +26,7 @@ var windowAccess = [...]struct {
 }
 
 // writeWindow is set_bind_wr. An invalidation is a bind of a type 2 window to nothing.
-func (q *sendQueue) writeWindow(wr *verbs.SendWR, at uint32) uint32 {
+func (q *SendQueue) writeWindow(wr *verbs.SendWR, at uint32) uint32 {
 	var bind verbs.SendWRBindMW
 	ownedByQP := true
 	if wr.Opcode == verbs.IBV_WR_BIND_MW {

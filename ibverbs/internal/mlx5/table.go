@@ -5,8 +5,8 @@ import "sync/atomic"
 // queuePair has those of a QP's queues that are native. The rest are nil.
 type queuePair struct {
 	number         uint32
-	send           *sendQueue
-	recv           *recvQueue
+	send           *SendQueue
+	recv           *RecvQueue
 	shared         *sharedQueue
 	sendCQ, recvCQ *completionQueue
 	domain         *domain

@@ -37,6 +37,9 @@ type twin struct {
 	nativeCQ *completionQueue
 	cqRing   mlx5dv.CQ
 	areas    []area
+	// direct counts what went through PostOne, by kind.
+	direct map[string]int
+	turns  int
 }
 
 // area is some of the library's memory, and the native queues' copy of it.
@@ -57,7 +60,7 @@ type shape struct {
 func newTwin(t *testing.T, s shape) *twin {
 	emulated.ByHand(t)
 	context := rawtest.Open(t, emulated.Device(t))
-	w := &twin{t: t}
+	w := &twin{direct: map[string]int{}, t: t}
 	pd := rawtest.Own(t, verbs.DeallocPD)(verbs.AllocPD(context))
 	w.memory = rawtest.Own(t, syscall.Munmap)(syscall.Mmap(-1, 0, 1<<14, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON))
 	w.mr = rawtest.Own(t, verbs.DeregMR)(verbs.RegMR(pd, w.memory, rawtest.Everything))
@@ -131,14 +134,45 @@ func agree[WR any](w *twin, theirs *WR, theirErr error, ours *WR, ourErr error) 
 
 func (w *twin) postSend(chain *verbs.SendWR) (bad *verbs.SendWR) {
 	bad, err := verbs.PostSend(w.qp, chain)
-	ours, ourErr := w.native.send.PostSend(chain)
+	var ours *verbs.SendWR
+	var ourErr error
+	if !w.postOne(chain) {
+		ours, ourErr = w.native.send.PostSend(chain)
+	}
 	agree(w, bad, err, ours, ourErr)
 	return bad
 }
 
+// postOne takes half of the requests that package ibverbs would give to PostOne.
+func (w *twin) postOne(wr *verbs.SendWR) bool {
+	if w.turns++; w.turns%2 == 0 || wr.Next != nil || wr.NumSGE > 1 || operations[wr.Opcode].layout > remote || wr.Opcode == verbs.IBV_WR_SEND_WITH_INV {
+		return false
+	}
+	var sge *verbs.SGE
+	var inline []byte
+	data := "empty"
+	if wr.NumSGE == 1 && wr.SGList.Length > 0 {
+		if sge, data = wr.SGList, "buffer"; wr.SendFlags&verbs.IBV_SEND_INLINE != 0 {
+			sge, inline, data = nil, w.memory[sge.Addr-uint64(uintptr(w.mr.Addr)):][:sge.Length], "inline"
+		}
+	}
+	target := wr.WR.RDMA()
+	posted := w.native.send.PostOne(wr.WRID, wr.Opcode, wr.SendFlags&^verbs.IBV_SEND_INLINE, wr.ImmData().Host(), target.RemoteAddr, target.RKey, sge, &inline)
+	if posted {
+		w.direct[wr.Opcode.String()+" "+data]++
+	}
+	return posted
+}
+
 func (w *twin) postRecv(chain *verbs.RecvWR) (bad *verbs.RecvWR) {
 	bad, err := verbs.PostRecv(w.qp, chain)
-	ours, ourErr := w.native.recv.PostRecv(chain)
+	var ours *verbs.RecvWR
+	var ourErr error
+	if w.turns++; w.turns%2 == 0 && chain.Next == nil && chain.NumSGE == 1 && chain.SGList.Length > 0 && w.native.recv.PostOne(chain.WRID, chain.SGList) {
+		w.direct["receive"]++
+	} else {
+		ours, ourErr = w.native.recv.PostRecv(chain)
+	}
 	agree(w, bad, err, ours, ourErr)
 	return bad
 }

@@ -17,10 +17,27 @@ type buffered struct {
 	wc verbs.WC
 	// key is that of the queue in which it keeps a place, or 0.
 	key       uint32
+	shared    bool // that is an SRQ
 	extracted bool
 }
 
 func (b *backlog) len() int { return b.items.Len() - b.holes }
+
+// add appends completions that keep their places in a queue, which may be nil.
+func (b *backlog) add(wcs []verbs.WC, w *Work) {
+	var key uint32
+	if w != nil {
+		key = w.key()
+		w.untaken.Store(w.untaken.Load() + uint64(len(wcs)))
+	}
+	b.items.reserve(len(wcs))
+	items, tail, shared := b.items.items, b.items.tail, w != nil && w.shared != nil
+	for i := range wcs {
+		item := &items[(tail+i)&(len(items)-1)]
+		item.wc, item.key, item.shared, item.extracted = wcs[i], key, shared, false
+	}
+	b.items.tail += len(wcs)
+}
 
 // take moves the oldest completions into buf, and returns how many.
 func (b *backlog) take(buf []verbs.WC) (n int) {
@@ -72,13 +89,18 @@ func (b *backlog) compact() {
 }
 
 func (item *buffered) freePlace() {
-	w := lookUp(item.key)
-	if w == nil {
-		return
-	}
-	if w.shared != nil {
+	if w := lookUp(item.key); !item.shared {
+		w.freePlace()
+	} else if w != nil {
 		w.poller.Lock()
-		defer w.poller.Unlock()
+		w.freePlace()
+		w.poller.Unlock()
 	}
-	w.untaken.Store(max(w.untaken.Load(), 1) - 1) // its key may have passed to another queue
+}
+
+// freePlace follows the taking of a completion. w is nil if it has been closed.
+func (w *Work) freePlace() {
+	if w != nil {
+		w.untaken.Store(max(w.untaken.Load(), 1) - 1) // its key may have passed to another queue
+	}
 }

@@ -24,19 +24,35 @@ func (w *Work) run(batch []verbs.WC, flags Flags) int {
 }
 
 func (w *Work) advance(n int) {
-	w.head.Store(w.head.Load() + uint64(n))
-	w.Progress.Wake()
+	if w.head.Store(w.head.Load() + uint64(n)); w.Progress.topic != nil {
+		w.Progress.topic.Signal()
+	}
 }
 
 // retireClaimed is complete for a run that goes to sinks. It returns how long that was.
 func (w *Work) retireClaimed(batch []verbs.WC) int {
 	n := w.run(batch, claimed)
-	if n > 0 {
-		for i, sink := range w.sinks[w.slot(w.head.Load()):][:n] {
-			sink.end(&batch[i], 0)
-		}
-		w.advance(n)
+	if n == 0 {
+		return 0
 	}
+	sinks := w.sinks[w.slot(w.head.Load()):][:n]
+	for i := 0; i < n; {
+		s, same := sinks[i], 1
+		switch {
+		case s.stream == nil && s.topic == nil && !s.stopped.Load(): // this is end, less a call
+			s.result = batch[i]
+			s.ended.Store(s.ended.Load() + 1)
+		case s.stream != nil && !s.stream.window:
+			for i+same < n && sinks[i+same] == s {
+				same++
+			}
+			s.arrive(batch[i : i+same])
+		default:
+			s.end(&batch[i], 0)
+		}
+		i += same
+	}
+	w.advance(n)
 	return n
 }
 

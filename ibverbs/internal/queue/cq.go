@@ -113,10 +113,18 @@ func (cq *CQ) Poll(buf []verbs.WC) (n int, err error) {
 // TakeOne is Poll for one completion. It polls a batch, and leaves the rest where every taker sees it.
 func (cq *CQ) TakeOne(one []verbs.WC) (found bool, err error) {
 	cq.Lock()
-	if cq.backlog.len() == 0 {
+	b := &cq.backlog
+	if b.len() == 0 {
 		_, err = cq.BufferBatch()
 	}
-	found = cq.backlog.take(one) > 0
+	if b.holes > 0 || b.items.Len() == 0 || b.items.First().shared {
+		found = b.take(one) > 0
+	} else { // this is take, less its calls
+		item := b.items.Pop()
+		if one[0], found = item.wc, true; item.key != 0 {
+			lookUp(item.key).freePlace()
+		}
+	}
 	cq.Unlock()
 	return found, err
 }
@@ -340,9 +348,9 @@ func (cq *CQ) route(batch []verbs.WC) {
 		w, n := queueOf(batch[0].WRID), 0
 		if w != nil && w.inOrderOn == cq {
 			if n = w.retireClaimed(batch); n == 0 {
-				n = w.run(batch, 0)
-				for i := range n {
-					cq.deliver(&batch[i], w, w.pair)
+				if n = w.run(batch, 0); n > 0 && !cq.closed {
+					cq.backlog.add(batch[:n], w)
+					cq.plain = false
 				}
 				w.advance(n)
 			}
@@ -413,11 +421,7 @@ func (cq *CQ) deliver(wc *verbs.WC, w *Work, p *Pair) {
 			*list = append(*list, *wc)
 		}
 	default:
-		item := cq.backlog.items.Push()
-		if item.wc, item.key, item.extracted = *wc, 0, false; w != nil {
-			item.key = w.key()
-			w.untaken.Store(w.untaken.Load() + 1)
-		}
+		cq.backlog.add([]verbs.WC{*wc}, w)
 		cq.plain, cq.newFailure = false, cq.newFailure || wc.Status != verbs.IBV_WC_SUCCESS
 	}
 }

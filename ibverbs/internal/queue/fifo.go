@@ -21,6 +21,21 @@ func (f *FIFO[T]) Push() *T {
 	return &f.items[(f.tail-1)&(len(f.items)-1)]
 }
 
+// Append pushes items.
+func (f *FIFO[T]) Append(items []T) {
+	f.reserve(len(items))
+	n := copy(f.items[f.tail&(len(f.items)-1):], items)
+	copy(f.items, items[n:])
+	f.tail += len(items)
+}
+
+// reserve makes room for n more items.
+func (f *FIFO[T]) reserve(n int) {
+	for f.tail-f.head+n > len(f.items) {
+		f.grow()
+	}
+}
+
 func (f *FIFO[T]) grow() {
 	old := *f
 	f.items = make([]T, max(2*len(f.items), 4))

@@ -90,6 +90,15 @@ func (q *Recv) toDevice(first *verbs.RecvWR) (*verbs.RecvWR, error) {
 	return verbs.PostRecvDirect(q.Direct, q.Raw, first)
 }
 
+// PostVacant is [Send.PostVacant] for receives.
+func (q *Recv) PostVacant(wrs []verbs.RecvWR, entries []Entry, sink *Sink) (*verbs.RecvWR, error) {
+	if sink != nil {
+		q.claimAll(entries, sink)
+	}
+	q.Publish(len(entries))
+	return q.toDevice(&wrs[0])
+}
+
 // Answered follows a fast post that the device did not simply accept.
 func (q *Recv) Answered(wrs []verbs.RecvWR, bad *verbs.RecvWR, err error) (int, error) {
 	return q.settle(len(wrs), acceptedOf(wrs, bad, err), route{recorded: true}, err)

@@ -150,6 +150,29 @@ func (q *Send) stageAny(wrs []verbs.SendWR, list *Requests, sink *Sink, pace *Pa
 	return len(wrs)
 }
 
+// PostVacant ends the fast post of a chain that has its entries and its tokens.
+// Run is more than the chain's length below Depth.
+func (q *Send) PostVacant(wrs []verbs.SendWR, entries []Entry, sink *Sink, pace *Pace) (*verbs.SendWR, error) {
+	if wrs = wrs[:len(entries)]; sink != nil {
+		q.claimAll(entries, sink)
+		for i := range entries {
+			unsignaled := pace.Next(i == len(entries)-1)
+			entries[i].Flags = entries[i].Flags&^Unsignaled | unsignaled
+			wrs[i].SendFlags = wrs[i].SendFlags | verbs.IBV_SEND_SIGNALED ^ verbs.SendFlags(unsignaled)
+		}
+	}
+	run := 0
+	for run < len(entries) && entries[len(entries)-1-run].has(Unsignaled) {
+		run++
+	}
+	if run == len(entries) {
+		run += q.Run
+	}
+	q.Run = run
+	q.Publish(len(entries))
+	return q.toDevice(&wrs[0])
+}
+
 // Answered follows a fast post that the device did not simply accept. run is what Run was before.
 func (q *Send) Answered(wrs []verbs.SendWR, run int, pace *Pace, bad *verbs.SendWR, err error) (int, error) {
 	return q.answered(wrs, run, pace, route{recorded: true}, bad, err)

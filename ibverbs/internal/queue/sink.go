@@ -111,11 +111,9 @@ func (s *Sink) Drop(cause error) {
 
 // end counts a request. ordinal matters only on an unordered queue.
 func (s *Sink) end(wc *verbs.WC, ordinal uint64) {
-	defer s.Wake()
 	t, ended := s.stream, s.ended.Load()
 	if t != nil && !t.window {
-		*t.arrived.Push() = *wc
-		s.ended.Store(ended + 1)
+		s.arrive([]verbs.WC{*wc})
 		return
 	}
 	if !s.stopped.Load() {
@@ -133,6 +131,14 @@ func (s *Sink) end(wc *verbs.WC, ordinal uint64) {
 		}
 	}
 	s.ended.Store(ended)
+	s.Wake()
+}
+
+// arrive is end for a ring.
+func (s *Sink) arrive(wcs []verbs.WC) {
+	s.stream.arrived.Append(wcs)
+	s.ended.Store(s.ended.Load() + uint64(len(wcs)))
+	s.Wake()
 }
 
 // pass counts n successes that have no completion.

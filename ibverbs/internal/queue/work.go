@@ -185,9 +185,33 @@ func (w *Work) Next() (*Entry, uint64) {
 // Claim gives the next entry to a sink, and returns the flag for it.
 func (w *Work) Claim(sink *Sink) Flags { return w.claim(w.slot(w.tail.Load()), sink) }
 
-// Lend gives the next entry its one buffer, and returns the flag for it.
-func (w *Work) Lend(use Use) Flags {
-	w.use(w.slot(w.tail.Load()), use)
+// Vacant is Next for n requests. Their tokens follow each other.
+func (w *Work) Vacant(n int) ([]Entry, uint64) {
+	tail := w.tail.Load()
+	entries := w.entries[int(tail)&(len(w.entries)-1):]
+	if tail-w.head.Load()+w.untaken.Load()+uint64(n) > w.fastLimit || n > len(entries) {
+		return nil, 0
+	}
+	return entries[:n], w.tag | uint64(uint32(tail))
+}
+
+// claimAll gives the vacant entries to a sink.
+func (w *Work) claimAll(entries []Entry, sink *Sink) {
+	if w.sinks == nil {
+		w.sinks = make([]*Sink, len(w.entries))
+	}
+	sinks := w.sinks[w.slot(w.tail.Load()):][:len(entries)]
+	for i := range sinks {
+		if entries[i].Flags |= claimed; sinks[i] != sink {
+			sinks[i] = sink
+		}
+	}
+	sink.posted.Store(sink.posted.Load() + uint64(len(entries)))
+}
+
+// Lend gives the i'th next entry its one buffer, and returns the flag for it.
+func (w *Work) Lend(i int, use Use) Flags {
+	w.use(w.slot(w.tail.Load()+uint64(i)), use)
 	return HasUses
 }
 
