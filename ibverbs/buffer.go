@@ -78,7 +78,7 @@ func (b *Buffer) useFlag() queue.Flags {
 
 // serves is check for a buffer that is not empty, small enough to be inlined.
 func (b *Buffer) serves(pd *PD, need Access) bool {
-	return b.mr.pd == pd && b.mr.access&need == need && !b.mr.closed.Load()
+	return b.mr.pd == pd && need&^b.mr.access == 0 && !b.mr.closed.Load()
 }
 
 // check reports why a buffer cannot be used in pd with the given rights.

@@ -151,23 +151,23 @@ func (q *recvQueue) answered(wrs []verbs.RecvWR, bad *verbs.RecvWR, err error) (
 }
 
 // translateCommon is sendQueue.translateCommon for receives of one buffer that is no pool's.
-func (q *recvQueue) translateCommon(recvs []Recv, wr *verbs.RecvWR, entries []queue.Entry, token uint64) (n int) {
-	var checked *MR
-	for entries = entries[:len(recvs)]; n < len(recvs); n, wr = n+1, wr.Next {
-		r := &recvs[n]
-		if uint64(r.Buffer.length-1) >= longestBuffer || r.ID>>63|uint64(len(r.More))|r.Buffer.loan != 0 {
-			break
-		}
+func (q *recvQueue) translateCommon(recvs []Recv, wr *verbs.RecvWR, entries []queue.Entry, token uint64) int {
+	r, entry, left := &recvs[0], &entries[:len(recvs)][0], len(recvs)
+	for checked := (*MR)(nil); uint64(r.Buffer.length-1) < longestBuffer && r.ID>>63|uint64(len(r.More))|r.Buffer.loan == 0; {
 		if r.Buffer.mr != checked {
 			if checked = r.Buffer.mr; !r.Buffer.serves(q.pd, q.need) {
 				break
 			}
 		}
-		sge := wr.SGList
-		sge.Addr, sge.Length, sge.LKey = checked.addr+uint64(r.Buffer.offset), uint32(r.Buffer.length), checked.lkey
-		wr.WRID, wr.NumSGE, entries[n] = token+uint64(n), 1, queue.Entry{ID: r.ID, Key: checked.lkey}
+		sge, key := wr.SGList, checked.lkey
+		sge.Addr, sge.Length, sge.LKey = checked.addr+uint64(r.Buffer.offset), uint32(r.Buffer.length), key
+		wr.WRID, wr.NumSGE, entry.ID, entry.Key, entry.Flags = token, 1, r.ID, key, 0
+		if left--; left == 0 {
+			break
+		}
+		r, entry, wr, token = following(r), following(entry), wr.Next, token+1
 	}
-	return n
+	return len(recvs) - left
 }
 
 // postAny is the general post.

@@ -164,53 +164,80 @@ func (s *Send) describe(wr *verbs.SendWR) {
 	*(*ffi.BE32)(unsafe.Add(unsafe.Pointer(&wr.SendFlags), 4)) = ffi.ToBE32(s.Imm) // SetImmData, which has a call
 }
 
-// countCommon returns how many requests at the start are common, with one operation and a buffer in one region.
-func (q *sendQueue) countCommon(sends []Send) (n int) {
-	first := &sends[0]
-	kind, mr, op := first.Op, first.Buffer.mr, &q.common[first.Op&7]
-	if !first.isSimple() || !first.hasOneBuffer(op) || !first.Buffer.serves(q.pd, op.need) {
+// commonRun is what the requests of a run have in common: an operation, its flags and a region.
+type commonRun struct {
+	kind               [2]uint8 // a Send's Op and Flags
+	mr                 *MR
+	longest, anyRemote uint64
+}
+
+// start reports whether a request is common and has a buffer.
+func (r *commonRun) start(q *sendQueue, s *Send) (*commonOp, bool) {
+	op := &q.common[s.Op&7]
+	*r = commonRun{s.kind(), s.Buffer.mr, uint64(op.longest), op.anyRemote}
+	return op, s.isSimple() && s.hasOneBuffer(op) && s.Buffer.serves(q.pd, op.need)
+}
+
+func (s *Send) kind() [2]uint8 { return *(*[2]uint8)(unsafe.Pointer(&s.Op)) }
+
+// ends is small enough to be inlined.
+func (r *commonRun) ends(s *Send) bool {
+	return s.ID>>63|uint64(len(s.More)|len(s.Inline)) != 0 || s.kind() != r.kind || s.Buffer.mr != r.mr ||
+		uint64(s.Buffer.length-1) >= min(r.longest, s.Remote.Len|r.anyRemote)
+}
+
+// countCommon returns how many requests at the start are a run.
+func (q *sendQueue) countCommon(sends []Send) int {
+	var r commonRun
+	if _, ok := r.start(q, &sends[0]); !ok {
 		return 0
 	}
-	longest, anyRemote := uint64(op.longest), op.anyRemote
 	for i := range sends {
-		if s := &sends[i]; s.differs(kind) != 0 || s.Buffer.mr != mr || uint64(s.Buffer.length-1) >= min(longest, s.Remote.Len|anyRemote) {
+		if r.ends(&sends[i]) {
 			return i
 		}
 	}
 	return len(sends)
 }
 
-// differs is 0 for a simple request of an operation, with no inline data. It has no branch.
-func (s *Send) differs(op Op) uint64 {
-	return s.ID>>63 | uint64(len(s.More)|len(s.Inline)) | uint64(s.Op^op|Op(s.Flags>>3))
-}
-
-// translateCommon is translate for the requests that countCommon counts. It gives
-// them tokens from the first on, and returns how many they are and all their
-// entries' flags. Its loop makes no call, so that what it needs stays in registers.
-func (q *sendQueue) translateCommon(sends []Send, wr *verbs.SendWR, entries []queue.Entry, token uint64) (n int, flags queue.Flags) {
-	first := &sends[0]
-	op, mr := &q.common[first.Op&7], first.Buffer.mr
-	if !first.isSimple() || !first.hasOneBuffer(op) || !first.Buffer.serves(q.pd, op.need) {
+// translateCommon is translate for a run, whose length and entries' flags it
+// returns. It gives the requests tokens from the first on. Its loop makes no
+// call and has no index, so that what it needs stays in registers.
+func (q *sendQueue) translateCommon(sends []Send, wr *verbs.SendWR, entries []queue.Entry, token uint64) (int, queue.Flags) {
+	var r commonRun
+	s, entry, left := &sends[0], &entries[:len(sends)][0], len(sends)
+	op, ok := r.start(q, s)
+	if !ok {
 		return 0, 0
 	}
-	kind, uses, options := first.Op, first.Buffer.useFlag(), SendFlags(0)
-	for entries = entries[:len(sends)]; n < len(sends); n, wr = n+1, wr.Next {
-		s := &sends[n]
-		if s.differs(kind) != 0 || s.Buffer.mr != mr {
-			break
-		}
-		length := uint64(s.Buffer.length)
-		if length-1 >= uint64(op.longest) || length > s.Remote.Len|op.anyRemote {
-			break
-		}
-		sge, own := wr.SGList, s.Flags
-		sge.Addr, sge.Length, sge.LKey = mr.addr+uint64(s.Buffer.offset), uint32(length), mr.lkey
-		wr.WRID, wr.NumSGE, wr.Opcode, wr.SendFlags = token+uint64(n), 1, op.opcode, own.toC()
+	flags := s.Buffer.useFlag() | queue.Flags(s.Flags&Unsignaled)
+	forWR, forEntry := [3]uint32{1, uint32(op.opcode), uint32(s.Flags.toC())}, [2]uint32{r.mr.lkey, uint32(flags)}
+	for {
+		sge := wr.SGList
+		sge.Addr, sge.Length, sge.LKey = r.mr.addr+uint64(s.Buffer.offset), uint32(s.Buffer.length), forEntry[0]
+		wr.WRID, *(*[3]uint32)(unsafe.Pointer(&wr.NumSGE)) = token, forWR
 		s.describe(wr)
-		entries[n], options = queue.Entry{ID: s.ID, Key: mr.lkey, Flags: uses | queue.Flags(own&Unsignaled)}, options|own
+		entry.ID, *(*[2]uint32)(unsafe.Pointer(&entry.Key)) = s.ID, forEntry
+		if left--; left == 0 {
+			break
+		}
+		if s, entry, wr, token = following(s), following(entry), wr.Next, token+1; r.ends(s) {
+			break
+		}
 	}
-	return n, uses | queue.Flags(options&Unsignaled)
+	return len(sends) - left, flags
+}
+
+// These do not compile unless the fields that are read or written as one follow each other.
+var (
+	_ [1]byte = [unsafe.Offsetof(Send{}.Flags) - unsafe.Offsetof(Send{}.Op)]byte{}
+	_ [8]byte = [unsafe.Offsetof(verbs.SendWR{}.SendFlags) - unsafe.Offsetof(verbs.SendWR{}.NumSGE)]byte{}
+	_ [4]byte = [unsafe.Offsetof(queue.Entry{}.Flags) - unsafe.Offsetof(queue.Entry{}.Key)]byte{}
+)
+
+// following returns the next element of a slice, which has one.
+func following[T Send | Recv | queue.Entry](p *T) *T {
+	return (*T)(unsafe.Add(unsafe.Pointer(p), unsafe.Sizeof(*p)))
 }
 
 // translate checks one request and fills in its place.

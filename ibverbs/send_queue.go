@@ -233,7 +233,10 @@ func (q *sendQueue) post(sends []Send, sink *queue.Sink, pace *queue.Pace) (int,
 	}
 	s := &sends[0]
 	entry, token := q.Next()
-	if entry == nil || !q.state.TakesSends() || q.Run+1 >= q.Depth || !s.isSimple() {
+	if entry == nil || q.Run+1 >= q.Depth || !s.isSimple() {
+		return q.postAny(sends, sink, pace)
+	}
+	if !q.state.TakesSends() {
 		return q.postAny(sends, sink, pace)
 	}
 	op, flags, sge := &q.common[s.Op&7], queue.Flags(s.Flags&Unsignaled), &q.sge

@@ -38,6 +38,8 @@ type CQ struct {
 	Stack
 	first              part
 	polls, completions uint64
+	// recent is the ordered queue that the last plain success came from, or nil. The next most likely does too.
+	recent *Work
 
 	rules  CQRules
 	serial int64
@@ -93,14 +95,13 @@ func (cq *CQ) Poll(buf []verbs.WC) (n int, err error) {
 	}
 	cq.completions += uint64(n)
 	// A lone completion is run and advance, less their calls.
-	if wc := &buf[0]; n == 1 && wc.Status == verbs.IBV_WC_SUCCESS {
-		if w := queueOf(wc.WRID); w != nil && w.inOrderOn == cq && w.Progress.topic == nil {
-			if head := w.head.Load(); wc.WRID == w.token(head) && head != w.tail.Load() && w.at(head).Flags == 0 {
-				wc.WRID, wc.WCFlags = w.at(head).ID, wc.WCFlags&FlagsMask|w.stamp
-				w.head.Store(head + 1)
-				cq.Unlock()
-				return 1, nil
-			}
+	if wc, w := &buf[0], cq.recent; n == 1 && w != nil && wc.Status == verbs.IBV_WC_SUCCESS && w.Progress.topic == nil {
+		head := w.head.Load()
+		if e := w.at(head); wc.WRID == w.token(head) && head < w.tail.Load() && e.Flags == 0 {
+			wc.WRID, wc.WCFlags = e.ID, wc.WCFlags&FlagsMask|w.stamp
+			w.head.Store(head + 1)
+			cq.Unlock()
+			return 1, nil
 		}
 	}
 	if n = cq.routeInto(buf, n); n == 0 {
@@ -333,7 +334,7 @@ func (cq *CQ) routeInto(buf []verbs.WC, n int) (kept int) {
 			break
 		}
 		w.advance(run)
-		kept += run
+		cq.recent, kept = w, kept+run
 	}
 	if kept < n {
 		cq.route(buf[kept:n])

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/genverbs/verbs"
 )
@@ -55,6 +56,7 @@ type Use struct {
 // ended. Each has a position, which no other ever has.
 type ledger struct {
 	entries []Entry
+	mask    uint64  // their count, less one
 	tag     uint64  // of its tokens
 	tail    counter // how many were accepted
 	// These are by slot too, and are made when first needed. uses has stride for each.
@@ -85,14 +87,18 @@ func (l *ledger) init(limit, sges int, unordered bool) {
 		size *= 2 // so that a free slot is never far
 		l.places = make([]place, size)
 	}
-	l.entries, l.stride = make([]Entry, size), sges
+	l.entries, l.mask, l.stride = make([]Entry, size), uint64(size-1), sges
 }
 
 func (l *ledger) key() uint32                  { return uint32(l.tag>>32) & keyMask }
-func (l *ledger) slot(position uint64) int     { return int(position) & (len(l.entries) - 1) }
+func (l *ledger) slot(position uint64) int     { return int(position & l.mask) }
 func (l *ledger) token(position uint64) uint64 { return l.tag | uint64(uint32(position)) }
-func (l *ledger) at(position uint64) *Entry    { return &l.entries[l.slot(position)] }
 func (l *ledger) unordered() bool              { return l.places != nil }
+
+// at has no bounds check, which would show in every post and poll.
+func (l *ledger) at(position uint64) *Entry {
+	return (*Entry)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(l.entries)), position&l.mask*uint64(unsafe.Sizeof(Entry{}))))
+}
 
 // Len returns how many requests are outstanding.
 func (l *ledger) Len() int {

@@ -234,6 +234,7 @@ func (p *Pair) Close() {
 	p.Leave()
 	for _, w := range p.queues() {
 		w.room.release()
+		w.cq.recent = nil
 	}
 	unregister(&p.Send.Work, &p.Recv.Work)
 }

@@ -93,7 +93,10 @@ func (q *Recv) toDevice(first *verbs.RecvWR) (*verbs.RecvWR, error) {
 // PostVacant is [Send.PostVacant] for receives.
 func (q *Recv) PostVacant(wrs []verbs.RecvWR, entries []Entry, sink *Sink) (*verbs.RecvWR, error) {
 	if sink != nil {
-		q.claimAll(entries, sink)
+		q.claimAll(len(entries), sink)
+		for i := range entries {
+			entries[i].Flags = claimed
+		}
 	}
 	q.Publish(len(entries))
 	return q.toDevice(&wrs[0])

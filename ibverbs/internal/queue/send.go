@@ -151,14 +151,14 @@ func (q *Send) stageAny(wrs []verbs.SendWR, list *Requests, sink *Sink, pace *Pa
 }
 
 // PostVacant ends the fast post of a chain that has its entries and its tokens.
-// Run is more than the chain's length below Depth.
+// The whole chain may be unsignalled, as far as Depth goes.
 func (q *Send) PostVacant(wrs []verbs.SendWR, entries []Entry, sink *Sink, pace *Pace) (*verbs.SendWR, error) {
 	if wrs = wrs[:len(entries)]; sink != nil {
-		q.claimAll(entries, sink)
+		q.claimAll(len(entries), sink)
 		for i := range entries {
 			unsignaled := pace.Next(i == len(entries)-1)
-			entries[i].Flags = entries[i].Flags&^Unsignaled | unsignaled
-			wrs[i].SendFlags = wrs[i].SendFlags | verbs.IBV_SEND_SIGNALED ^ verbs.SendFlags(unsignaled)
+			entries[i].Flags = entries[i].Flags&^Unsignaled | unsignaled | claimed
+			wrs[i].SendFlags = (wrs[i].SendFlags | verbs.IBV_SEND_SIGNALED) ^ verbs.SendFlags(unsignaled)
 		}
 	}
 	run := 0

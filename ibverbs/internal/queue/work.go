@@ -179,7 +179,7 @@ func (w *Work) Next() (*Entry, uint64) {
 	if tail-w.head.Load()+w.untaken.Load() >= w.fastLimit {
 		return nil, 0
 	}
-	return &w.entries[int(tail)&(len(w.entries)-1)], w.tag | uint64(uint32(tail))
+	return w.at(tail), w.token(tail)
 }
 
 // Claim gives the next entry to a sink, and returns the flag for it.
@@ -195,18 +195,18 @@ func (w *Work) Vacant(n int) ([]Entry, uint64) {
 	return entries[:n], w.tag | uint64(uint32(tail))
 }
 
-// claimAll gives the vacant entries to a sink.
-func (w *Work) claimAll(entries []Entry, sink *Sink) {
+// claimAll gives n vacant entries to a sink, but for their flags.
+func (w *Work) claimAll(n int, sink *Sink) {
 	if w.sinks == nil {
 		w.sinks = make([]*Sink, len(w.entries))
 	}
-	sinks := w.sinks[w.slot(w.tail.Load()):][:len(entries)]
+	sinks := w.sinks[w.slot(w.tail.Load()):][:n]
 	for i := range sinks {
-		if entries[i].Flags |= claimed; sinks[i] != sink {
+		if sinks[i] != sink { // which saves the write barrier
 			sinks[i] = sink
 		}
 	}
-	sink.posted.Store(sink.posted.Load() + uint64(len(entries)))
+	sink.posted.Store(sink.posted.Load() + uint64(n))
 }
 
 // Lend gives the i'th next entry its one buffer, and returns the flag for it.
