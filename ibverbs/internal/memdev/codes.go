@@ -52,8 +52,10 @@ var standardCodes = codes{
 // providerCodes has rxe and siw as they ran on Linux 6.12, and mlx5 as its
 // emulated adapter. The other rows name the function that they were read from.
 var providerCodes = map[string]codes{
-	"erdma": {failedPost: syscall.EIO}, // erdma_post_send
-	"mlx5":  {longDatagram: failsQP},
+	"bnxt_re": {eventOnRetries: verbs.IBV_EVENT_QP_ACCESS_ERR}, // kernel bnxt_re_handle_qp_async_event
+	"erdma":   {failedPost: syscall.EIO},                       // erdma_post_send
+	"irdma":   {eventOnFailure: verbs.IBV_EVENT_QP_FATAL},      // kernel irdma_cm_disconn_true
+	"mlx5":    {longDatagram: failsQP},
 	"rxe": {
 		shortRecv:     statusPair{verbs.IBV_WC_LOC_QP_OP_ERR, verbs.IBV_WC_REM_OP_ERR},
 		badRecv:       statusPair{verbs.IBV_WC_LOC_QP_OP_ERR, verbs.IBV_WC_REM_OP_ERR},

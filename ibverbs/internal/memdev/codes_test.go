@@ -49,3 +49,17 @@ func TestFailedDatagramOnProviders(t *testing.T) {
 		assert.Equal(t, state, a.state(), provider)
 	}
 }
+
+func TestSpentRetriesRaiseTheProvidersEvent(t *testing.T) {
+	for provider, want := range map[string][]verbs.EventType{
+		"mlx5": nil, "bnxt_re": {verbs.IBV_EVENT_QP_ACCESS_ERR}, "irdma": {verbs.IBV_EVENT_QP_FATAL},
+	} {
+		bubble(t, provider, func(t *testing.T) {
+			a, _ := pair(t, must(Like(provider)), rc)
+			require.NoError(t, a.dev.FailNext(verbs.IBV_WC_RETRY_EXC_ERR))
+			a.send(1)
+			a.expect(outcome{1, verbs.IBV_WC_RETRY_EXC_ERR})
+			assert.Equal(t, want, a.events())
+		})
+	}
+}

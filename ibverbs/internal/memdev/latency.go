@@ -16,6 +16,8 @@ type flight struct {
 	// sum is of the source buffers at the post, if summed is set.
 	sum           uint64
 	summed, begun bool
+	// admitted is set for a write to a QP with the quirk WritesAfterError. It lasts until that QP's reset.
+	admitted *account
 }
 
 // launch starts a request's flight.
@@ -84,12 +86,25 @@ func (q *qp) begin(r *request) {
 		if data := to.exposed(&r.remote, r.length, r.op.access); data != nil {
 			q.expect(&transfer{r.id, slices.Clone(local), slices.Clone(data), r.due})
 		}
+	case r.op.access == verbs.IBV_ACCESS_REMOTE_WRITE && to.quirks.WritesAfterError:
+		r.admitted = to.recvd
 	case r.op.consumes && r.op.access == 0 && to.quirks.OutlivesReset && to.srq == nil && to.recvs.posted.len() > 0:
 		first := to.recvs.posted.at(0)
 		if buffers, ok := to.dev.keys.resolve(nil, to.pd, first.sges, r.length, verbs.IBV_ACCESS_LOCAL_WRITE); ok && r.length <= first.length {
 			to.expect(&transfer{first.id, buffers, bytes.Join(local, nil), r.due})
 		}
 	}
+}
+
+// straggle lands a write, from net.local, that was on its way when this QP failed.
+func (q *qp) straggle(r *request) {
+	if r.admitted == q.recvd && q.state == verbs.IBV_QPS_ERR {
+		if memory := q.exposed(&r.remote, r.length, r.op.access); memory != nil {
+			copyAll([][]byte{memory}, q.net.local)
+			q.dev.use([][]byte{memory}, true)
+		}
+	}
+	r.admitted = nil
 }
 
 func (q *qp) expect(t *transfer) {

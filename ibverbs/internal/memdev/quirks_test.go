@@ -125,6 +125,20 @@ var shows = map[string]func(a, b *end) bool{
 		a.expect()
 		return a.memory[0] == 1
 	},
+	"WritesAfterError": func(a, _ *end) bool {
+		lands := func(state verbs.QPState) bool {
+			a, b := pair(a.t, Config{Quirks: a.Quirks(), Latency: time.Second}, rc)
+			a.memory[0] = 1
+			a.post(a.wr(1, verbs.IBV_WR_RDMA_WRITE, a.sge(0, 8)))
+			b.moveTo(verbs.IBV_QPS_ERR)
+			b.moveTo(state)
+			pass(time.Minute)
+			a.expect(outcome{1, verbs.IBV_WC_RETRY_EXC_ERR})
+			return b.memory[0] == 1
+		}
+		require.False(a.t, lands(verbs.IBV_QPS_RESET))
+		return lands(verbs.IBV_QPS_ERR)
+	},
 	"ResetIsFinal": func(a, _ *end) bool {
 		a.moveTo(verbs.IBV_QPS_RESET)
 		return a.ModifyQP(a.qp, &verbs.QPAttr{QPState: verbs.IBV_QPS_INIT, PortNum: 1}, verbs.IBV_QP_STATE|placeAttrs|verbs.IBV_QP_ACCESS_FLAGS) != nil

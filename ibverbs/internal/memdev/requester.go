@@ -90,6 +90,9 @@ func (q *qp) execute(r *request) verbs.WCStatus {
 		return success
 	}
 	to := q.destination(r)
+	if to != nil && r.admitted != nil {
+		to.straggle(r)
+	}
 	switch {
 	case q.accepts(to, r) && min(r.length, mtuBytes(q.attr.PathMTU)) <= mtuBytes(to.dev.port.ActiveMTU): // or its port drops the packets
 		return q.transmit(to, r)
