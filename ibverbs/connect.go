@@ -56,7 +56,10 @@ func (qp *QP) Connect(peer Endpoint, config ConnectConfig) error {
 		if err := qp.modify(steps...); err != nil {
 			return qp.origin.Refused(err)
 		}
-		if err = qp.binding.Confirm(); err != nil { // the table changed once more before the transitions
+		if err = qp.binding.Confirm(); err == nil && qp.wouldStall() {
+			err = during("connect QP", ErrPortDown)
+		}
+		if err != nil { // its event came before the transitions, and so will not fail the QP
 			qp.fail(err)
 		}
 		return err

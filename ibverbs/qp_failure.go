@@ -70,8 +70,7 @@ func (qp *QP) findCause(ctx context.Context) {
 	}
 	d := qp.node.device
 	_ = do(d, func() error {
-		var port verbs.PortAttr
-		if d.driver.QueryPort(qp.origin.Port, &port) == nil && port.State == verbs.IBV_PORT_DOWN {
+		if qp.portIsDown() {
 			qp.state.Send(qpstate.Explain, ErrPortDown)
 		}
 		return nil
@@ -80,6 +79,16 @@ func (qp *QP) findCause(ctx context.Context) {
 	if err := d.Err(); errors.Is(err, ErrDeviceFailed) {
 		qp.state.Send(qpstate.Explain, err)
 	}
+}
+
+func (qp *QP) portIsDown() bool {
+	var port verbs.PortAttr
+	return qp.node.device.driver.QueryPort(qp.origin.Port, &port) == nil && port.State == verbs.IBV_PORT_DOWN
+}
+
+// wouldStall reports whether a new connection has missed losePort.
+func (qp *QP) wouldStall() bool {
+	return qp.node.device.quirks.StallsWithoutLink && qp.transport.failsWithRequest && qp.portIsDown()
 }
 
 // pollForFailure buffers the QP's completions, unless the user may poll them raw.

@@ -192,7 +192,8 @@ func (q *sendQueue) whenRoom(ctx context.Context, sink *queue.Sink, closed <-cha
 			return n, nil
 		}
 		if err = q.cq.await(ctx, &q.Progress, func() (bool, error) {
-			if moved := q.Ended() != ended || sink.Stopped(); moved || q.Due() {
+			// What a failed QP holds is flushed soon, even if no completion is due.
+			if moved := q.Ended() != ended || sink.Stopped(); moved || q.Due() || q.Len() > 0 && q.state.Phase() >= qpstate.Failed {
 				return moved, nil
 			}
 			return false, ErrQueueFull // of requests that the ledger does not have

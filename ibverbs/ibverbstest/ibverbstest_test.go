@@ -300,3 +300,28 @@ func TestConnectionManagerOnInfiniBand(t *testing.T) {
 		})
 	}
 }
+
+func TestConnectingWithoutALinkFailsWhereRequestsWouldStall(t *testing.T) {
+	host := ibverbstest.NewHosts(t, 1, ibverbstest.Provider("rxe"))[0]
+	host.SetLink(false)
+	device := must(host.Open())
+	defer device.Close()
+	qp := must(must(device.AllocPD()).CreateQP(ibverbs.QPConfig{SendCQ: must(device.CreateCQ(ibverbs.CQConfig{}))}))
+	require.ErrorIs(t, qp.Connect(qp.Endpoint(), ibverbs.ConnectConfig{}), ibverbs.ErrPortDown)
+	host.SetLink(true)
+	require.NoError(t, qp.Reset())
+	require.NoError(t, qp.Connect(qp.Endpoint(), ibverbs.ConnectConfig{}))
+}
+
+func TestTransferWaitsForAFailedQueueThatIsFullOfUnsignalledSends(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		device := must(ibverbstest.NewHosts(t, 1, ibverbstest.Provider("hns"))[0].Open())
+		defer device.Close()
+		qp := must(must(device.AllocPD()).CreateQP(ibverbs.QPConfig{SendCQ: must(device.CreateCQ(ibverbs.CQConfig{})), SendDepth: 2}))
+		require.NoError(t, qp.Connect(qp.Endpoint(), ibverbs.ConnectConfig{}))
+		must(qp.PostSend(ibverbs.Send{Flags: ibverbs.Unsignaled}))
+		require.NoError(t, qp.Abort())
+		must(qp.StartSend(ibverbs.Send{}))
+		require.ErrorIs(t, qp.Transfer(t.Context(), ibverbs.Send{}), ibverbs.ErrFlushed)
+	})
+}
