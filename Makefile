@@ -181,6 +181,7 @@ soak: soak-host soak-lossy soak-cm
 
 soak-host: deps
 	$(SOAK) -run 'SoakInMemory|SoakOnEmulated' ./tests/soak $(NOSKIP)
+	$(SOAK) -run EveryRequest ./ibverbs/internal/promise -seeds 1000 $(NOSKIP)
 
 soak-lossy: deps
 	gcc -O2 -Wall -Werror -o bin/lossy tests/soak/testdata/lossy.c -libverbs
