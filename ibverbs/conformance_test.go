@@ -14,6 +14,7 @@ func inMemory(provider string, options ...ibverbstest.Option) conformance.Target
 	var host *ibverbstest.Host
 	return conformance.Target{
 		Column: map[string]string{"": "in memory"}[provider],
+		DC:     provider == "mlx5",
 		Open: func(t *testing.T) *rig.Rig {
 			host = ibverbstest.Install(t, append(options, ibverbstest.Provider(provider))...)
 			r := rig.Open(t, "")
@@ -31,5 +32,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestConformanceOnInfiniBand(t *testing.T) {
-	conformance.Run(t, inMemory("mlx5", ibverbstest.InfiniBand(0)))
+	target := inMemory("mlx5", ibverbstest.InfiniBand(0))
+	target.InfiniBand = true
+	conformance.Run(t, target)
 }

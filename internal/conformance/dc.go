@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,8 +28,7 @@ func newDCI(r *rig.Rig, config ibverbs.QPConfig) *ibverbs.QP {
 	return r.QP(config)
 }
 
-// impatientDCI settings give up on a target that is gone within a second, and not on one that is slow.
-var impatientDCI = ibverbs.QPConfig{DC: ibverbs.ConnectConfig{Timeout: 20 * time.Millisecond, Retries: 3}}
+var impatientDCI = ibverbs.QPConfig{DC: brisk}
 
 func newDCT(r *rig.Rig, from *ibverbs.QP) dcTarget {
 	r.T.Helper()
@@ -137,6 +135,22 @@ func (s *Suite) TestDCDrainCollectsEveryRequestOfAnInitiator() {
 			assert.ErrorIs(t, c.Err(), ibverbs.ErrFlushed)
 		}
 	})
+}
+
+func (s *Suite) TestDCTransfersWaitForRoomBehindAbandonedRequests() {
+	t, r := s.start()
+	dci := newDCI(r, ibverbs.QPConfig{SendDepth: 4})
+	target, depth := newDCT(r, dci), int(dci.Cap().MaxSendWR)
+	for range depth {
+		require.NoError(t, failure(dci.StartSend(ibverbs.Send{To: target.to}))) // the target has no receive yet
+	}
+	last := rig.Go(t, func() error { return dci.Transfer(t.Context(), ibverbs.Send{To: target.to}) })
+	last.Parked()
+	for range depth + 1 {
+		r.Recv(target.srq, ibverbs.Recv{})
+		r.Succeed(target.RecvCQ(), 1)
+	}
+	assert.NoError(t, last.Wait())
 }
 
 func (s *Suite) TestDCTargetThatHasEndedLeavesMemoryAlone() {

@@ -15,6 +15,9 @@ import (
 // impatient notices a dead peer at once.
 var impatient = ibverbs.ConnectConfig{Timeout: 5 * time.Millisecond, Retries: 1}
 
+// brisk settings give up on a peer that is gone within a second, and not on one that is slow.
+var brisk = ibverbs.ConnectConfig{Timeout: 20 * time.Millisecond, Retries: 3}
+
 func (s *Suite) TestDeadPeerIsTheCauseAndTheRestIsFlushed() {
 	t, r := s.start()
 	ours, theirs := r.QP(ibverbs.QPConfig{}), r.QP(ibverbs.QPConfig{})

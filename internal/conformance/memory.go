@@ -106,7 +106,7 @@ func growStack(kib int) byte {
 
 func (s *Suite) TestClosingARegionThatTheDeviceOwnsFailsTheRequest() {
 	t, r := s.start()
-	sender, receiver := r.RC()
+	sender, receiver := r.PairWith(ibverbs.QPConfig{}, ibverbs.QPConfig{}, brisk)
 	memory := make([]byte, 4)
 	mr, err := r.PD.Register(memory, ibverbs.LocalWrite)
 	require.NoError(t, err)

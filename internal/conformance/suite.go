@@ -13,7 +13,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/internal/rig"
 )
@@ -27,6 +29,8 @@ type Target struct {
 	SetLink func(t *testing.T, up bool)
 	// Column heads the device's column in the table of docs/devices.md, if it has one.
 	Column string
+	// InfiniBand and DC are what the device must have, lest a run that is meant for them passes without.
+	InfiniBand, DC bool
 }
 
 // Outcome is how a check ended.
@@ -108,9 +112,14 @@ func (c Check) Run(t *testing.T, target Target) Result {
 // Run runs every check that the target allows.
 func Run(t *testing.T, target Target) {
 	t.Run("Open", func(t *testing.T) {
-		if target.Open(t).Device.Raw() != nil {
+		r := target.Open(t)
+		if r.Device.Raw() != nil {
 			t.Log("libibverbs", Release())
 		}
+		port, err := r.Device.Port(0)
+		require.NoError(t, err)
+		assert.Equal(t, target.InfiniBand, port.Attr.LinkLayer == verbs.IBV_LINK_LAYER_INFINIBAND, "the port is InfiniBand")
+		assert.Equal(t, target.DC, r.Has(ibverbs.FeatureDC), "the device has DC")
 	})
 	counts := map[Outcome]int{}
 	for _, check := range target.Checks() {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"strconv"
 	"strings"
 	"testing"
@@ -43,6 +44,13 @@ func holdings(t *testing.T) map[string]int {
 	held := descriptors(t)
 	held["KiB of locked memory"] = LockedKiB(t)
 	return held
+}
+
+// GoroutinesStarted counts the timers that have fired, too.
+func GoroutinesStarted() uint64 {
+	sample := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
 
 // LockedKiB is the memory that is locked, or pinned for a device.

@@ -13,7 +13,7 @@ import (
 	"github.com/genverbs/verbs/internal/rig"
 )
 
-func conform(t *testing.T) {
+func conform(t *testing.T, infiniBand bool) {
 	for name, c := range map[string]struct {
 		path     ibverbs.CallPath
 		extended bool
@@ -24,7 +24,7 @@ func conform(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var up func()
 			conformance.Run(t, conformance.Target{
-				Column: c.column,
+				Column: c.column, InfiniBand: infiniBand, DC: c.path != ibverbs.PathNative,
 				Open: func(t *testing.T) *rig.Rig {
 					r := rig.Open(t, emulated.Device(t), ibverbs.WithCallPath(c.path))
 					r.Extended = c.extended
@@ -45,9 +45,9 @@ func conform(t *testing.T) {
 	}
 }
 
-func TestConformance(t *testing.T) { conform(t) }
+func TestConformance(t *testing.T) { conform(t, false) }
 
 func TestConformanceOnInfiniBand(t *testing.T) {
 	emulated.SetPorts(t, emulated.InfiniBand(0x11))
-	conform(t)
+	conform(t, true)
 }
