@@ -46,7 +46,8 @@ func (b *Binding) Bind(o *Origin, path *verbs.AHAttr, onLoss func()) error {
 	if err != nil {
 		return nil //nolint:nilerr // the device has failed, and says so itself
 	}
-	e := &entry{GIDEntry: verbs.GIDEntry{GID: Raw(o.GID.Addr)}, origin: o, onLoss: onLoss}
+	// o is part of a QP, which an address handle may outlive.
+	e := &entry{GIDEntry: verbs.GIDEntry{GID: Raw(o.GID.Addr)}, origin: new(*o), onLoss: onLoss}
 	e.leavesBy = sync.OnceValue(e.askInterface)
 	if i := slices.IndexFunc(entries, func(e verbs.GIDEntry) bool { return e.GIDIndex == uint32(path.GRH.SGIDIndex) }); i >= 0 {
 		e.GIDEntry = entries[i]
