@@ -89,14 +89,19 @@ func (pd *PD) RegisterDMABuf(fd int, offset uint64, size int, access Access) (*M
 		if err := errors.Join(pd.checkRegion(size, access), inRange("the descriptor", fd, math.MaxInt32)); err != nil {
 			return nil, err
 		}
-		d := pd.node.device
-		// The descriptor may be closed before the first read, so the region is its own sink.
-		raw, err := d.driver.RegDMABufMR(pd.raw, int32(fd), offset, uint64(size), verbs.AccessFlags(d.sinkAccess(access.implied())))
+		d, mr := pd.node.device, &MR{addr: offset, length: size}
+		fd, release, err := d.keepForSink(fd, access)
 		if err != nil {
 			return nil, err
 		}
-		mr := &MR{addr: offset, length: size}
-		pd.adoptRegion(mr, raw, access, func() {}, nil, nil)
+		raw, err := mr.register(d, access, func(flags verbs.AccessFlags) (*verbs.MR, error) {
+			return d.driver.RegDMABufMR(pd.raw, int32(fd), offset, uint64(size), flags)
+		})
+		if err != nil {
+			release()
+			return nil, err
+		}
+		pd.adoptRegion(mr, raw, access, func() {}, release, nil)
 		if d.quirks.CopiesSmallReceives { // see Buffer.check
 			mr.access &^= LocalWrite
 		}

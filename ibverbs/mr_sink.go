@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/hostmem"
 )
 
 // readSink is a region's second registration, which reads fill on an iWARP adapter.
@@ -19,17 +20,25 @@ type readSink struct {
 
 // sinkAccess returns the access that a region needs for reads to fill it.
 func (d *Device) sinkAccess(access Access) Access {
-	if access&LocalWrite != 0 && d.transport == verbs.IBV_TRANSPORT_IWARP && d.quirks.ReadNeedsRemoteWrite {
+	if access.implied()&LocalWrite != 0 && d.transport == verbs.IBV_TRANSPORT_IWARP && d.quirks.ReadNeedsRemoteWrite {
 		return access | RemoteWrite
 	}
 	return access
+}
+
+// keepForSink duplicates a dmabuf's descriptor if the first read will need it, since the user may close it sooner.
+func (d *Device) keepForSink(fd int, access Access) (kept int, release func(), err error) {
+	if d.sinkAccess(access) == access {
+		return fd, func() {}, nil
+	}
+	return hostmem.Duplicate(fd)
 }
 
 // register registers a region's memory by a verb, which it keeps if reads will need it.
 func (mr *MR) register(d *Device, access Access, verb func(verbs.AccessFlags) (*verbs.MR, error)) (*verbs.MR, error) {
 	if needed := d.sinkAccess(access); needed != access {
 		mr.sink = &readSink{register: func() (*verbs.MR, error) {
-			return verb(verbs.AccessFlags(needed & (LocalWrite | RemoteWrite | OnDemand | RelaxedOrdering)))
+			return verb(verbs.AccessFlags(needed.implied() & (LocalWrite | RemoteWrite | OnDemand | RelaxedOrdering)))
 		}}
 	}
 	return verb(verbs.AccessFlags(access.implied()))

@@ -13,6 +13,7 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/ibverbs/internal/memdev"
+	"github.com/genverbs/verbs/internal/rig"
 )
 
 // These tests follow what was read in the source of providers that have no device here.
@@ -29,6 +30,53 @@ func TestARegionThatFirmwareRefusesToDeregisterKeepsItsMemory(t *testing.T) {
 	assert.Equal(t, "late", string(memory))
 	assert.NoError(t, r.Device.Err())
 	assert.NoError(t, mr.Close())
+}
+
+func TestATransitionThatFirmwareRefusesIsNotTheDevicesFailure(t *testing.T) {
+	device, r := plugIn(t, "bnxt_re")
+	qp, peer := r.QP(ibverbs.QPConfig{}), r.QP(ibverbs.QPConfig{})
+	failOnce(device, memdev.ModifyQP, syscall.EIO)
+	err := qp.Connect(peer.Endpoint(), ibverbs.ConnectConfig{})
+	require.ErrorIs(t, err, syscall.EIO)
+	assert.NotErrorIs(t, err, ibverbs.ErrDeviceFailed)
+	r.Connect(qp, peer, ibverbs.ConnectConfig{})
+	r.Do(qp, ibverbs.Send{Op: ibverbs.OpWrite})
+}
+
+// hns copies a small message to its buffer when the completion is polled.
+func TestAMessageIsPolledBeforeItsRegionIsDeregistered(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		t.Run(fmt.Sprint("shared: ", shared), func(t *testing.T) {
+			device, r := plugIn(t, "hns")
+			var config ibverbs.QPConfig
+			if shared {
+				config.SRQ = r.SRQ(ibverbs.SRQConfig{})
+			}
+			qp, peer := r.Pair(config, ibverbs.QPConfig{})
+			mr := r.Alloc(4, ibverbs.LocalWrite)
+			if shared {
+				r.Recv(config.SRQ, ibverbs.Recv{ID: 1, Buffer: mr.Buffer()})
+			} else {
+				r.Recv(qp, ibverbs.Recv{ID: 1, Buffer: mr.Buffer()})
+			}
+			r.Do(peer, ibverbs.Send{Buffer: r.Text("tiny")})
+
+			var polled uint64
+			device.Intercept(func(verb memdev.Verb) error {
+				if verb == memdev.PollCQ {
+					polled++
+				} else if verb == memdev.DeregMR {
+					assert.NotZero(t, polled)
+				}
+				return nil
+			})
+			require.NoError(t, mr.Close())
+			device.Intercept(nil)
+			assert.EqualValues(t, 1, qp.RecvCQ().Stats().Completions, "taken from the device")
+			assert.Equal(t, []uint64{1}, rig.IDs(r.Succeed(qp.RecvCQ(), 1)))
+			assert.NoError(t, qp.Err())
+		})
+	}
 }
 
 func TestSupportsKnowsWhatTheKernelOverstates(t *testing.T) {

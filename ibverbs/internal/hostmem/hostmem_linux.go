@@ -107,3 +107,11 @@ func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 func start(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
 func end(b []byte) uintptr { return start(b) + uintptr(len(b)) }
+
+// Duplicate returns another descriptor for a file, which lasts until release.
+func Duplicate(fd int) (other int, release func(), err error) {
+	if other, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return 0, nil, fmt.Errorf("duplicate descriptor %d: %w", fd, err)
+	}
+	return other, func() { _ = unix.Close(other) }, nil
+}

@@ -31,3 +31,6 @@ func LockLimit() (uint64, bool) { return 0, false }
 
 // Inspect knows nothing.
 func Inspect([]byte) Kind { return Kind{} }
+
+// Duplicate returns fd, since no device here takes one.
+func Duplicate(fd int) (other int, release func(), err error) { return fd, func() {}, nil }
