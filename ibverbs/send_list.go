@@ -117,7 +117,7 @@ func (l *sendList) build(q *sendQueue, sends []Send) error {
 	for i := 0; i < len(sends); {
 		n, flags := 0, queue.Flags(0)
 		if !sends[i].Buffer.isPools() {
-			n, flags = q.translateCommon(sends[i:], &l.WRs[i], l.Entries[i:], 0)
+			n, flags = q.translateCommon(sends[i:], &l.WRs[i], l.Entries[i:], 0, 0)
 		}
 		if n == 0 {
 			if err := l.translate(q, i, &sends[i]); err != nil {
@@ -201,17 +201,17 @@ func (q *sendQueue) countCommon(sends []Send) int {
 }
 
 // translateCommon is translate for a run, whose length and entries' flags it
-// returns. It gives the requests tokens from the first on. Its loop makes no
-// call and has no index, so that what it needs stays in registers.
-func (q *sendQueue) translateCommon(sends []Send, wr *verbs.SendWR, entries []queue.Entry, token uint64) (int, queue.Flags) {
+// returns. It gives the requests those flags, and tokens from the first on. Its
+// loop makes no call and has no index, so that what it needs stays in registers.
+func (q *sendQueue) translateCommon(sends []Send, wr *verbs.SendWR, entries []queue.Entry, token uint64, flags queue.Flags) (int, queue.Flags) {
 	var r commonRun
 	s, entry, left := &sends[0], &entries[:len(sends)][0], len(sends)
 	op, ok := r.start(q, s)
 	if !ok {
 		return 0, 0
 	}
-	flags := s.Buffer.useFlag() | queue.Flags(s.Flags&Unsignaled)
-	forWR, forEntry := [3]uint32{1, uint32(op.opcode), uint32(s.Flags.toC())}, [2]uint32{r.mr.lkey, uint32(flags)}
+	flags |= s.Buffer.useFlag() | queue.Flags(s.Flags&Unsignaled)
+	forWR, forEntry := [3]uint32{1, uint32(op.opcode), uint32((s.Flags | SendFlags(flags&queue.Unsignaled)).toC())}, [2]uint32{r.mr.lkey, uint32(flags)}
 	for {
 		sge := wr.SGList
 		sge.Addr, sge.Length, sge.LKey = r.mr.addr+uint64(s.Buffer.offset), uint32(s.Buffer.length), forEntry[0]

@@ -298,9 +298,13 @@ func (q *sendQueue) postChain(sends []Send, sink *queue.Sink, pace *queue.Pace) 
 	if len(sends) != len(q.list.WRs) {
 		q.list.resize(len(sends), q.SGEs())
 	}
-	wrs, run, flags := q.list.WRs, q.Run, queue.Flags(0)
+	wrs, run := q.list.WRs, q.Run
+	var given, flags queue.Flags
+	if sink != nil {
+		given = queue.ForSink
+	}
 	for i := 0; i < len(sends); {
-		n, some := q.translateCommon(sends[i:], &wrs[i], entries[i:], token+uint64(i))
+		n, some := q.translateCommon(sends[i:], &wrs[i], entries[i:], token+uint64(i), given)
 		if n == 0 {
 			return q.postAny(sends, sink, pace)
 		}

@@ -93,12 +93,19 @@ func (w *Work) endThrough(position uint64, wc *verbs.WC) {
 
 // passOver ends a run of like unsignalled requests that have succeeded.
 func (w *Work) passOver(head, limit uint64, flags Flags) {
-	sink, end := w.sinkAt(head), head+1
-	for end < limit && w.at(end).Flags == flags && (sink == nil || w.sinks[w.slot(end)] == sink) {
-		end++
+	slot := w.slot(head)
+	entries, sink, n := w.entries[slot:min(slot+int(limit-head), len(w.entries))], w.sinkAt(head), 1
+	if sink == nil {
+		for n < len(entries) && entries[n].Flags == flags {
+			n++
+		}
+	} else {
+		for sinks := w.sinks[slot:][:len(entries)]; n < len(entries) && entries[n].Flags == flags && sinks[n] == sink; {
+			n++
+		}
 	}
-	if w.head.Store(end); sink != nil {
-		sink.pass(int(end - head))
+	if w.head.Store(head + uint64(n)); sink != nil {
+		sink.pass(n)
 	}
 }
 

@@ -35,6 +35,9 @@ const (
 	void                         // it was given up when the queue was exposed
 )
 
+// ForSink has the flags of each request in a sink's chain for [Send.PostVacant].
+const ForSink = claimed | Unsignaled
+
 // Entry is an outstanding request.
 type Entry struct {
 	// ID is the user's.

@@ -47,6 +47,23 @@ func (p *Pace) Next(last bool) Flags {
 	return 0
 }
 
+// skip is Next for up to the n requests that are left of a post. It returns how many come before a signalled one.
+func (p *Pace) skip(n int) int {
+	if p == nil {
+		return n - 1
+	}
+	skip := max(p.Every-p.run-1, 0)
+	if p.Last {
+		skip = min(skip, n-1)
+	}
+	if skip >= n {
+		p.run += n
+		return n
+	}
+	p.run = 0
+	return skip
+}
+
 // Unsignaled reports whether the window's last request may have been.
 func (p *Pace) Unsignaled() bool { return p.run > 0 }
 
@@ -151,21 +168,28 @@ func (q *Send) stageAny(wrs []verbs.SendWR, list *Requests, sink *Sink, pace *Pa
 }
 
 // PostVacant ends the fast post of a chain that has its entries and its tokens.
-// The whole chain may be unsignalled, as far as Depth goes.
+// The whole chain may be unsignalled, as far as Depth goes. With a sink all of
+// it is, and has [ForSink], and the pace picks those to signal.
 func (q *Send) PostVacant(wrs []verbs.SendWR, entries []Entry, sink *Sink, pace *Pace) (*verbs.SendWR, error) {
-	if wrs = wrs[:len(entries)]; sink != nil {
-		q.claimAll(len(entries), sink)
-		for i := range entries {
-			unsignaled := pace.Next(i == len(entries)-1)
-			entries[i].Flags = entries[i].Flags&^Unsignaled | unsignaled | claimed
-			wrs[i].SendFlags = (wrs[i].SendFlags | verbs.IBV_SEND_SIGNALED) ^ verbs.SendFlags(unsignaled)
+	n := len(entries)
+	run := 0 // at the chain's end
+	if sink != nil {
+		q.claimAll(n, sink)
+		for run = n; run > 0; {
+			skip := pace.skip(run)
+			if skip == run {
+				break
+			}
+			entries[n-run+skip].Flags &^= Unsignaled
+			wrs[n-run+skip].SendFlags |= verbs.IBV_SEND_SIGNALED
+			run -= skip + 1
+		}
+	} else {
+		for run < n && entries[n-1-run].has(Unsignaled) {
+			run++
 		}
 	}
-	run := 0
-	for run < len(entries) && entries[len(entries)-1-run].has(Unsignaled) {
-		run++
-	}
-	if run == len(entries) {
+	if run == n {
 		run += q.Run
 	}
 	q.Run = run
