@@ -142,6 +142,9 @@ func Step(s State, e Event) (State, Actions) {
 	case Advance:
 		s.Phase = max(s.Phase, e.Phase)
 	case Restart:
+		if s.Phase == Closed { // a post on an exposed QP can race with Close
+			break
+		}
 		next := State{Phase: e.Phase, Fallback: s.Fallback, WasReset: true}
 		if e.Phase == Reset && s.Phase < Failed {
 			return next, Notify
