@@ -27,7 +27,8 @@ func (qp *QP) Done() <-chan struct{} { return qp.state.Done() }
 
 // Err returns what failed the QP, to explain its flushed requests. It is nil
 // if nothing has, and after [QP.Abort]. If a failed QP's address has just left
-// its interface, Err waits up to 2 s for the GID table to confirm that cause.
+// its interface, Err waits up to 2 s for the GID table to confirm that cause,
+// and after an event up to 0.1 s for the completion of the send that failed.
 func (qp *QP) Err() error {
 	if err := made(qp); err != nil {
 		return err
@@ -42,7 +43,9 @@ func (qp *QP) cause(ctx context.Context) error {
 		qp.checkState()
 		s = qp.state.State()
 	}
-	if s.Provisional || s.Cause == nil && !s.Aborted && s.Phase >= qpstate.Failed {
+	if s.Provisional {
+		qp.awaitFailedSend(ctx)
+	} else if s.Cause == nil && !s.Aborted && s.Phase >= qpstate.Failed {
 		qp.findCause(ctx)
 	}
 	cause := qp.knownCause()
@@ -61,6 +64,19 @@ func (qp *QP) knownCause() error {
 		return s.Cause
 	}
 	return cmp.Or(s.Fallback, errUnexplained)
+}
+
+// awaitFailedSend gives a completion the time to follow its event, which says less.
+func (qp *QP) awaitFailedSend(ctx context.Context) {
+	if qp.queues.Exposed() {
+		return
+	}
+	qp.queues.Poll()
+	ctx, cancel := context.WithTimeout(ctx, qpstate.OverdueTimer.Delay())
+	defer cancel()
+	_ = qp.send.cq.await(ctx, &qp.send.Progress, func() (bool, error) { // the event stands otherwise
+		return qp.send.Len() == 0 || !qp.state.State().Provisional, nil
+	})
 }
 
 // findCause looks for what may be on its way: a completion in either CQ, or a port's event.

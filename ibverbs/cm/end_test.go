@@ -279,3 +279,20 @@ func TestWhatTheUserMakesKeepsTheDeviceOpen(t *testing.T) {
 		}
 	}
 }
+
+// These raise an event for spent retries, which may come before the completion does.
+func TestRetriesThatRunOutAreNamedWhereAnEventComesFirst(t *testing.T) {
+	like(t, func(w *world) {
+		client, _ := w.connect(withRing)
+		w.client.SetHolding(true)
+		require.NoError(w, w.client.FailNext(verbs.IBV_WC_RETRY_EXC_ERR))
+		_, err := client.QP().PostSend(ibverbs.Send{Flags: ibverbs.Unsignaled})
+		require.NoError(w, err)
+		<-client.QP().Done()
+		time.Sleep(time.Millisecond)
+		w.client.SetHolding(false)
+		<-client.Done()
+		assert.ErrorIs(w, client.Err(), cm.ErrPeerSilent)
+		assert.ErrorAs(w, client.QP().Err(), new(*ibverbs.CompletionError))
+	}, "bnxt_re", "irdma")
+}
