@@ -94,7 +94,8 @@ func (s *SRQ) Depth() int { return s.depth }
 
 // PostRecv is [QP.PostRecv] for the shared queue. A receive that a QP takes
 // with it as it fails or closes comes back flushed, once each of the other QPs
-// has completed a later one. It calls ibv_post_srq_recv.
+// has completed a later one. A DCT keeps no order, so with one that waits for
+// the DCT's next Reset or its Close. It calls ibv_post_srq_recv.
 func (s *SRQ) PostRecv(recvs ...Recv) (int, error) {
 	if err := made(s); err != nil {
 		return 0, err

@@ -85,6 +85,7 @@ var transports = map[verbs.QPType]*transport{
 	QPTypeDCT: {
 		kind: QPTypeDCT, name: "DCT", feature: FeatureDC, access: remoteRights,
 		attributes: dcAttributes | verbs.IBV_QP_ACCESS_FLAGS | verbs.IBV_QP_MIN_RNR_TIMER, ready: readyForDC, endsAtRTR: true,
+		unordered: true, // a short message can pass another initiator's long one
 	},
 }
 

@@ -364,9 +364,9 @@ func (cq *CQ) route(batch []verbs.WC) {
 	}
 }
 
-// match is route for any completion. w is the queue that its ID would name as a token.
+// match is route for any completion. w is the queue that its ID names, or nil.
 func (cq *CQ) match(wc *verbs.WC, w *Work) {
-	if !isToken(wc.WRID) || w != nil && w.shared == nil && (w.cq != cq || cq.exposed && w.pair.qpn != wc.QPNum) {
+	if w != nil && w.shared == nil && (w.cq != cq || cq.exposed && w.pair.qpn != wc.QPNum) {
 		w = nil
 	}
 	switch {

@@ -182,15 +182,15 @@ func (l *ledger) newest(n int) iter.Seq[uint64] {
 	}
 }
 
-// retract takes back the last n entries. Both locks are held.
-func (l *ledger) retract(n int) {
+// retract takes back the last n entries of a post, and returns their sink. Both locks are held.
+func (l *ledger) retract(n int) (sink *Sink) {
 	for position := range l.newest(n) {
-		if sink := l.vacate(position); sink != nil {
+		if sink = l.vacate(position); sink != nil {
 			sink.posted.Store(sink.posted.Load() - 1)
-			sink.Wake()
 		}
 		l.tail.Store(l.tail.Load() - 1)
 	}
+	return sink
 }
 
 // The poller's methods follow.

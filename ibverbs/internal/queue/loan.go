@@ -13,19 +13,19 @@ func (l *Loan) InUse() bool { return l.users.Load() > 0 }
 
 // WhenIdle calls f once, when no request has the buffer. f may run at once, or with any lock of this package held.
 func (l *Loan) WhenIdle(f func()) {
-	if l.idle.Store(&f); !l.InUse() {
-		l.becomeIdle()
-	}
+	l.idle.Store(&f)
+	l.becomeIdle()
 }
 
 func (l *Loan) release() {
-	if l.users.Add(-1) == 0 && l.idle.Load() != nil {
+	if l.users.Add(-1) == 0 {
 		l.becomeIdle()
 	}
 }
 
+// becomeIdle looks at the count again, since f may be that of a later loan.
 func (l *Loan) becomeIdle() {
-	if f := l.idle.Swap(nil); f != nil {
+	if f := l.idle.Load(); f != nil && !l.InUse() && l.idle.CompareAndSwap(f, nil) {
 		(*f)()
 	}
 }

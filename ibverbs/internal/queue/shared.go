@@ -14,7 +14,8 @@ import (
 // A QP that fails or closes in the middle of a message may take a receive with
 // it, and no verb says which. But receives leave an SRQ in order, and each QP
 // completes its own in order. So one that a later receive has overtaken is in
-// some QP, and it is lost once every live QP is past it.
+// some QP, and it is lost once every live QP is past it. A QP whose receives are
+// [Rules.Unordered] is past only those that had left before it joined.
 type Shared struct {
 	recv *Recv
 	// doubts counts the QPs that may have taken a receive which nothing has overtaken yet.
@@ -156,7 +157,9 @@ func (s *Shared) complete(cq *CQ, p *Pair, wc *verbs.WC) bool {
 			s.cleared = m.departures
 			s.doubts.Store(s.departures - s.cleared)
 		}
-		m.least, m.departures = position+1, s.departures
+		if m.departures = s.departures; !p.Recv.unordered() {
+			m.least = position + 1
+		}
 	}
 	s.recoverLost(cq)
 	return true

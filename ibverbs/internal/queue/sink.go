@@ -50,8 +50,8 @@ type Sink struct {
 // stream is what a sink that outlives its requests needs besides.
 type stream struct {
 	// A window counts only its first so many successes. early has the others, on an unordered queue.
-	window bool
-	early  []bool
+	window, failed bool
+	early          []bool
 	// A ring keeps each completion, and counts its receives that may be lost.
 	arrived   FIFO[verbs.WC]
 	overtaken atomic.Int32
@@ -122,9 +122,11 @@ func (s *Sink) end(wc *verbs.WC, ordinal uint64) {
 		}
 	}
 	switch {
-	case t == nil || t.early == nil && s.result.Status == verbs.IBV_WC_SUCCESS && wc.Status == verbs.IBV_WC_SUCCESS:
+	case t != nil && wc.Status != verbs.IBV_WC_SUCCESS:
+		t.failed = true
+	case t == nil || t.early == nil && !t.failed:
 		ended++
-	case t.early != nil && wc.Status == verbs.IBV_WC_SUCCESS:
+	case t.early != nil:
 		mask := uint64(len(t.early) - 1)
 		for t.early[ordinal&mask] = true; t.early[ended&mask]; ended++ {
 			t.early[ended&mask] = false
@@ -143,7 +145,7 @@ func (s *Sink) arrive(wcs []verbs.WC) {
 
 // pass counts n successes that have no completion.
 func (s *Sink) pass(n int) {
-	if s.stream == nil || s.result.Status == verbs.IBV_WC_SUCCESS {
+	if s.stream == nil || !s.stream.failed {
 		s.ended.Store(s.ended.Load() + uint64(n))
 	}
 	s.Wake()

@@ -46,8 +46,13 @@ func lookUp(key uint32) *Work {
 	return nil
 }
 
-// queueOf returns the queue that an ID names if it is a token. The caller checks the prefix.
-func queueOf(id uint64) *Work { return lookUp(uint32(id >> 32)) }
+// queueOf returns the open queue that a token names, and nil for any other ID.
+func queueOf(id uint64) *Work {
+	if !isToken(id) {
+		return nil
+	}
+	return lookUp(uint32(id >> 32))
+}
 
 func isToken(id uint64) bool { return id>>(32+keyBits) == tokenPrefix }
 

@@ -144,7 +144,9 @@ func (w *Work) expose() bool {
 	}
 	w.poller.Lock()
 	defer w.poller.Unlock()
-	w.exposed, w.fastLimit, w.inOrderOn, w.inherited = true, 0, nil, map[uint64]uint64{}
+	if w.exposed, w.fastLimit, w.inherited = true, 0, map[uint64]uint64{}; w.shared == nil {
+		w.inOrderOn = nil // an SRQ's is nil already, and is read without its lock
+	}
 	if w.FreeStack(); w.count(local) > 0 { // the QP has failed, and those must end in their turn
 		return true
 	}
@@ -283,7 +285,9 @@ func (w *Work) settle(n, accepted int, r route, err error) (int, error) {
 	}
 	if r.recorded {
 		w.poller.Lock()
-		w.retract(n - accepted)
+		if sink := w.retract(n - accepted); sink != nil && w.shared == nil { // an SRQ's lock does not guard its waiters
+			sink.Wake()
+		}
 		w.poller.Unlock()
 	}
 	if accepted > 0 && w.pair != nil && w.rules.ReportsPosts {
