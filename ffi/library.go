@@ -14,7 +14,8 @@ import (
 // unloaded. It is safe for concurrent use.
 type Library struct {
 	name string
-	cpus []string // nil for any
+	// otherCPUs names those that its bindings are for, unless this is one.
+	otherCPUs string
 
 	mu      sync.Mutex
 	loader  *loader // nil until loaded
@@ -30,7 +31,12 @@ func NewLibrary(name string) *Library { return &Library{name: name} }
 
 // NewLibraryFor is [NewLibrary] for bindings that hold only on the given values
 // of GOARCH. On any other CPU the library fails to load.
-func NewLibraryFor(name string, cpus ...string) *Library { return &Library{name: name, cpus: cpus} }
+func NewLibraryFor(name string, cpus ...string) *Library {
+	if slices.Contains(cpus, runtime.GOARCH) {
+		return NewLibrary(name)
+	}
+	return &Library{name: name, otherCPUs: strings.Join(cpus, ", ")}
+}
 
 // Load loads the library unless it is loaded already. A failure is an
 // [*UnsupportedError], and the next use tries again.
@@ -59,8 +65,8 @@ func (l *Library) load() error {
 	if l.loader != nil {
 		return nil
 	}
-	if l.cpus != nil && !slices.Contains(l.cpus, runtime.GOARCH) {
-		return fmt.Errorf("its bindings are for %s, not %s", strings.Join(l.cpus, ", "), runtime.GOARCH)
+	if l.otherCPUs != "" {
+		return fmt.Errorf("its bindings are for %s, not %s", l.otherCPUs, runtime.GOARCH)
 	}
 	loader, err := systemLoader()
 	if err != nil {
