@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/genverbs/verbs/gen/internal/bind"
 	"github.com/genverbs/verbs/gen/internal/bug"
@@ -57,7 +58,7 @@ func Init(config Config, library Library) (_ *Draft, err error) {
 	if err != nil {
 		return nil, err
 	}
-	file.Headers, file.CPUs, file.Unserved = found.Headers, found.CPUs, found.Unserved
+	file.Includes, file.Headers, file.CPUs, file.Unserved = found.Includes, found.Headers, found.CPUs, found.Unserved
 	for _, dir := range found.IncludeDirs {
 		file.IncludeDirs = append(file.IncludeDirs, relativeTo(library.Dir, dir))
 	}
@@ -90,8 +91,11 @@ func Init(config Config, library Library) (_ *Draft, err error) {
 	for _, s := range d.Suggestions {
 		file.Suggest(s.Table, s.Name, s.Errors, s.Source)
 	}
-	if !found.HasLibrary {
+	exported := slices.DeleteFunc(slices.Clone(d.Package.Functions), func(f *model.Function) bool { return f.Linkage != model.LinkageExported })
+	if found.Exports == nil {
 		d.Notes = append(d.Notes, library.Soname+" is not installed here: check its name, and that the rules' headers are all its own")
+	} else if len(exported) > 0 && !slices.ContainsFunc(exported, func(f *model.Function) bool { return found.Exports[f.Symbol()] }) {
+		d.Notes = append(d.Notes, library.Soname+" exports none of these functions: check its name")
 	}
 	d.Rules = file.Text()
 	return d, nil
@@ -107,8 +111,11 @@ func checkLibrary(config Config, library Library, file *draft.File) error {
 			return err
 		}
 	}
-	_, err := ParseRules("the rules", file.Text())
-	return err
+	if _, err := ParseRules("draft", file.Text()); err != nil {
+		_, problem, _ := strings.Cut(err.Error(), ": ") // a line of that file would mean nothing
+		return errors.New(problem)
+	}
+	return nil
 }
 
 // complete adds the prefixes, exclusions and names that the declarations call for.
@@ -134,7 +141,7 @@ func complete(config Config, path string, file *draft.File) error {
 		file.CallsMembers = true
 		return complete(config, path, file)
 	}
-	file.Prefixes = draft.Prefixes(p)
+	file.Prefixes = draft.Prefixes(p, file.Library)
 	for _, u := range p.Unbound {
 		if !u.Annotation {
 			file.Exclude(u.Name, u.Reason)

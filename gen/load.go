@@ -223,7 +223,9 @@ func (l *loader) loadUsed(r *Rules) (all []bind.Used, err error) {
 }
 
 func (l *loader) input(r *Rules, used []bind.Used) (parse.Input, error) {
-	in := parse.Input{CPUs: r.file.CPUs, Headers: r.file.Headers, Defines: maps.Clone(r.file.Defines), MacroParams: map[string][]string{}}
+	in := parse.Input{
+		CPUs: r.file.CPUs, Headers: r.file.Headers, Includes: r.file.Includes, Defines: maps.Clone(r.file.Defines), MacroParams: map[string][]string{},
+	}
 	patterns := r.file.Patterns()
 	in.CallsThrough = func(name string) bool {
 		return r.file.Has(rules.Key{"functions", name}) || slices.ContainsFunc(patterns, func(pattern string) bool { return rules.MatchFunction(pattern, name) })

@@ -64,13 +64,40 @@ func TestInitFindsTheLibrarysOwnHeaders(t *testing.T) {
 	require.NoError(t, err, "%s", output)
 
 	rules, bindings := w.draft("acme/include/acme.h")
-	assert.Contains(t, rules, `headers = ["acme.h", "acme/types.h", "vendor/extra.h"]`)
+	assert.Contains(t, rules, `includes = ["acme.h"]`+"\n"+`headers = ["acme.h", "acme/types.h", "vendor/extra.h", "acme/once.h"]`)
 	assert.Contains(t, rules, `include_dirs = ["../acme/include"]`)
 	assert.Contains(t, rules, `cpus = ["`+runtime.GOARCH+`"]`)
 	assert.Regexp(t, `# Not riscv64: no compiler`, rules)
 	assert.Contains(t, bindings, "func Open(info *Info, o *Other) (int32, error)")
 	assert.NotContains(t, bindings, "OTHER_MAX")
 	assert.Contains(t, w.get("go/doc.go"), "package acme\n\n//go:generate go tool genverbs generate -config acme.toml\n")
+}
+
+func TestInitBindsHeadersThatCannotBeIncludedAlone(t *testing.T) {
+	w := newLibrary(t, map[string]string{
+		"acme.h":      "#define ACME_INSIDE\n#include <acme/file.h>\n#undef ACME_INSIDE\n",
+		"acme/file.h": "#ifndef ACME_INSIDE\n#error include acme.h\n#endif\nint ACME_Dump(FILE *to);\n",
+		"acme/more.h": "int ACME_More(void);\n",
+	})
+	w.refuses(`unknown type name .FILE.*such as stdio.h, goes before them`, initAcme("acme/include/acme.h")...)
+	rules, bindings := w.draft("stdio.h", "acme/include/acme.h")
+	assert.Contains(t, rules, `includes = ["stdio.h", "acme.h"]`+"\n"+`headers = ["acme.h", "acme/file.h"]`)
+	assert.Contains(t, bindings, "func Dump(")
+	assert.NotContains(t, bindings, "fopen")
+
+	w.put("go/acme.toml", strings.Replace(rules, `"acme/file.h"`, `"acme/file.h", "acme/more.h"`, 1))
+	w.refuses(`acme/more.h is in the rules' headers, but their includes do not lead to it`, "generate", "-config", "go/acme.toml", "-out", "go")
+}
+
+func TestInitTakesNoSubjectForAPrefix(t *testing.T) {
+	w := newLibrary(t, map[string]string{"acme.h": "int inflateBegin(void), inflateEnd(void), deflateEnd(void), checksum(void);\n"})
+	rules, _ := w.draft("acme/include/acme.h")
+	assert.NotContains(t, rules, "prefixes")
+}
+
+func TestInitNotesAnotherLibrarysName(t *testing.T) {
+	w := newLibrary(t, map[string]string{"acme.h": "int acme_open(void);\n"})
+	assert.Contains(t, w.succeeds(initAcme("-library", "libm.so.6", "acme/include/acme.h")...), "libm.so.6 exports none of these functions")
 }
 
 func TestInitSettlesWhatWouldStopARun(t *testing.T) {
@@ -144,6 +171,8 @@ func TestInitRefuses(t *testing.T) {
 	w.refuses(`HEADER... is missing`, initAcme()...)
 	w.refuses(`HEADER... is empty`, initAcme(header, "")...)
 	w.refuses(`needs -package NAME and -library SONAME`, "init", header)
+	_, problem := w.exits(statusTrouble, initAcme("-package", "a-b", header)...)
+	assert.Equal(t, "genverbs: package: \"a-b\" is not a Go package name\n", problem)
 	w.refuses(`"../x" is not a Go package name`, initAcme("-package", "../x", header)...)
 	w.refuses(`is not a library's name`, initAcme("-library", "a\n.so", header)...)
 	w.refuses(`is not one line`, initAcme("-D", "A=1\n#include <x>", header)...)

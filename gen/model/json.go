@@ -26,7 +26,8 @@ func (m *Model) WriteJSON(w io.Writer) error {
 
 // isExtended reports whether p has anything that a reader of [LatestFormat] does not know.
 func isExtended(p *Package) bool {
-	extended := len(p.CPUs) > 0 || slices.ContainsFunc(p.Constants, func(c *Constant) bool { return c.Type.Kind == KindFloat })
+	extended := len(p.CPUs) > 0 || len(p.Includes) > 0 ||
+		slices.ContainsFunc(p.Constants, func(c *Constant) bool { return c.Type.Kind == KindFloat })
 	for _, f := range p.Functions {
 		extended = extended || f.Linkage == LinkageMember || slices.ContainsFunc(f.Params, func(p *Param) bool { return p.Kept })
 		Walk(f.Body, nil, func(e *Expr) {

@@ -3,6 +3,13 @@
 // between, a program may inspect it, change it, or save it as JSON.
 package model
 
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
 const (
 	// Format is the first version of the JSON form, and the oldest that [ReadJSON] takes.
 	Format = 1
@@ -48,6 +55,8 @@ type Package struct {
 	Library string `json:"library"`
 	// Headers are the bound headers, as #include names them.
 	Headers []string `json:"headers"`
+	// Includes, if set, are what C code includes to reach Headers.
+	Includes []string `json:"includes,omitempty"`
 	// Defines were in force when the headers were read.
 	Defines map[string]string `json:"defines,omitempty"`
 	// CPUs, if set, are the only ones of [CPUs] that the package is for.
@@ -93,6 +102,22 @@ func (p *Package) Targets() []string {
 		return CPUs()
 	}
 	return p.CPUs
+}
+
+// Prologue returns the lines with which a C file reads p's headers.
+func (p *Package) Prologue() string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(p.Defines)) {
+		fmt.Fprintf(&text, "#define %s %s\n", name, p.Defines[name])
+	}
+	includes := p.Includes
+	if len(includes) == 0 {
+		includes = p.Headers
+	}
+	for _, name := range includes {
+		fmt.Fprintf(&text, "#include <%s>\n", name)
+	}
+	return text.String()
 }
 
 // Record returns the struct or union with the given Name, or nil.

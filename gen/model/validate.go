@@ -74,7 +74,7 @@ func (v *validator) check(p *Package) {
 	for i, cpu := range p.CPUs {
 		v.need(slices.Contains(CPUs(), cpu) && !slices.Contains(p.CPUs[:i], cpu), "unknown or repeated CPU", cpu)
 	}
-	for _, h := range p.Headers {
+	for _, h := range slices.Concat(p.Headers, p.Includes) {
 		v.need(headerName.MatchString(h) && fs.ValidPath(h), "bad header name", h)
 	}
 	for name, value := range p.Defines {

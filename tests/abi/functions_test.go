@@ -19,7 +19,6 @@ import (
 
 	"github.com/genverbs/verbs/gen/model"
 	"github.com/genverbs/verbs/tests/internal/oracle"
-	"github.com/genverbs/verbs/tests/internal/probe"
 )
 
 // A line of -aux-info is like: /* FILE:LINE:NC */ extern int NAME (int);
@@ -74,7 +73,7 @@ var notBound = []string{"infiniband/acm_prov.h", "infiniband/arch.h"}
 // declaredFunctions asks gcc for the public functions of p's headers.
 func declaredFunctions(t *testing.T, s *oracle.Subject, p *model.Package) (declared []string) {
 	t.Helper()
-	dir := source(t, probe.Includes(p))
+	dir := source(t, p.Prologue())
 	s.GCC(t, runtime.GOARCH, dir, "-fsyntax-only", "-aux-info", "list", "main.c")
 	list, err := os.ReadFile(filepath.Join(dir, "list"))
 	require.NoError(t, err)

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/genverbs/verbs/gen/model"
-	"github.com/genverbs/verbs/tests/internal/probe"
 )
 
 var (
@@ -22,7 +21,7 @@ func TestEveryMacroIsBoundOrListed(t *testing.T) {
 	s, total := pinned(t), 0
 	for _, p := range s.Model.Packages {
 		file, macros := "", map[string]string{}
-		for line := range strings.Lines(string(s.GCC(t, runtime.GOARCH, source(t, probe.Includes(p)), "-E", "-dD", "main.c"))) {
+		for line := range strings.Lines(string(s.GCC(t, runtime.GOARCH, source(t, p.Prologue()), "-E", "-dD", "main.c"))) {
 			if match := lineMarker.FindStringSubmatch(line); match != nil {
 				file = match[1]
 			} else if match = directive.FindStringSubmatch(line); match != nil && match[1] == "undef" {

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/genverbs/verbs/gen/model"
-	"github.com/genverbs/verbs/tests/internal/probe"
 )
 
 // The layout check asks gcc about what the model has. Its debugging information
@@ -23,7 +22,7 @@ import (
 func TestTypesAreCompleteAndRight(t *testing.T) {
 	s := pinned(t)
 	for _, p := range s.Model.Packages {
-		text, wanted := probe.Includes(p), map[string]*model.Type{}
+		text, wanted := p.Prologue(), map[string]*model.Type{}
 		declare := func(name, spelling string, t *model.Type) {
 			text += fmt.Sprintf("__typeof__(%s) *check_%s;\n", spelling, name)
 			wanted["check_"+name] = t

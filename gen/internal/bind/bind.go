@@ -59,7 +59,7 @@ type binder struct {
 // so that the same rules serve every release.
 func Bind(p *model.Package, r *rules.File, used []Used) error {
 	p.Name, p.ImportPath, p.Dir, p.File, p.Doc = r.Package, r.ImportPath, r.Dir, r.File, r.Doc
-	p.Library, p.Headers = r.Library, r.Headers
+	p.Library, p.Headers, p.Includes = r.Library, r.Headers, r.Includes
 	b := &binder{
 		pkg: p, rules: r, used: used, userData: slices.Clone(r.UserData),
 		records: map[string]*model.Record{}, enums: map[string]*model.Enum{}, functions: map[string]*model.Function{},

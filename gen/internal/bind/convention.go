@@ -9,12 +9,16 @@ import (
 	"github.com/genverbs/verbs/gen/model"
 )
 
+func isForPointers(c model.Convention) bool {
+	return c == model.ConventionNull || c == model.ConventionNullUnsupported
+}
+
 // suits reports whether a result of type t can be read by the convention c.
 func suits(c model.Convention, t *model.Type) bool {
 	switch {
 	case c == model.ConventionNone:
 		return true
-	case c == model.ConventionNull || c == model.ConventionNullUnsupported:
+	case isForPointers(c):
 		return t.Kind == model.KindPointer
 	case t.Kind == model.KindEnum:
 		return c == model.ConventionCode || c == model.ConventionCountOrCode && t.Signed

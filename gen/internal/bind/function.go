@@ -48,6 +48,9 @@ func (b *binder) bindFunctions() {
 		if !ruled && !stated {
 			b.review(fmt.Sprintf("%s: %s has no rule; bound with errors = %q", f.Position, f.Name, f.Errors))
 		}
+		if op := signedOperator(f); op != "" && !b.rules.Has(functionKey(f, "params")) {
+			b.review(fmt.Sprintf("%s: the %s in %s takes its argument as signed; params in its rule gives the type, such as uint64_t", f.Position, op, f.Name))
+		}
 		if key := functionKey(f, "variadic"); b.rules.Has(key) && f.Variadic == nil {
 			b.fail(key, "only a function that the library exports can be given further parameters")
 		}
@@ -76,6 +79,25 @@ func isArithmetic(f *model.Function) bool {
 		arithmetic = arithmetic && !slices.Contains([]model.Op{model.OpCall, model.OpCallSymbol, model.OpCallSlot, model.OpCopy, model.OpClear}, e.Op)
 	})
 	return arithmetic
+}
+
+// signedOperator returns an operator of an arithmetic macro that would give
+// another result for an unsigned argument, or "".
+func signedOperator(f *model.Function) (op model.Op) {
+	if !isArithmetic(f) {
+		return ""
+	}
+	model.Walk(f.Body, nil, func(e *model.Expr) {
+		if slices.Contains([]model.Op{">>", "/", "%", "<", "<=", ">", ">="}, e.Op) && (followsArgument(e.Args[0]) || e.Op != ">>" && followsArgument(e.Args[1])) {
+			op = e.Op
+		}
+	})
+	return op
+}
+
+// followsArgument reports whether e is signed only because a parameter is.
+func followsArgument(e *model.Expr) bool {
+	return e.Type.Signed && e.Op != model.OpConvert && (e.Op == model.OpVar || e.Type.Size == 8 && slices.ContainsFunc(e.Args, followsArgument))
 }
 
 func functionKey(f *model.Function, rest ...string) rules.Key {

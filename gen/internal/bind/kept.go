@@ -3,6 +3,7 @@ package bind
 import (
 	"slices"
 
+	"github.com/genverbs/verbs/gen/internal/fold"
 	"github.com/genverbs/verbs/gen/model"
 )
 
@@ -27,7 +28,8 @@ func (b *binder) fateOf(p parameter) fate {
 	b.fates[p] = fate{} // ends a cycle
 	t := &tracker{binder: b, holders: map[string]bool{p.function.Params[p.index].Name: true}}
 	for before := 0; before < len(t.holders); {
-		before, t.carriers = len(t.holders), map[*model.Expr]bool{}
+		// Only the last round counts, which knows every holder.
+		before, t.carriers, t.fate = len(t.holders), map[*model.Expr]bool{}, fate{}
 		model.Walk(p.function.Body, t.statement, t.effect)
 	}
 	b.fates[p] = t.fate
@@ -40,7 +42,7 @@ type tracker struct {
 	// holders are the variables that may hold the pointer, or one that leads to it.
 	holders  map[string]bool
 	carriers map[*model.Expr]bool
-	// subtracted holds the conversions in a difference of two pointers, which is no address.
+	// subtracted holds the conversions in a difference of two pointers into the same text, which is no address.
 	subtracted []*model.Expr
 }
 
@@ -58,11 +60,13 @@ func isAddress(e *model.Expr) bool {
 func (t *tracker) effect(e *model.Expr) {
 	switch e.Op {
 	case "-":
-		if isAddress(e.Args[0]) && isAddress(e.Args[1]) {
+		if isAddress(e.Args[0]) && isAddress(e.Args[1]) && t.carries(e.Args[0].Args[0]) && t.carries(e.Args[1].Args[0]) {
 			t.subtracted = append(t.subtracted, e.Args...)
 		}
 	case model.OpConvert:
-		t.kept = t.kept || isAddress(e) && t.carries(e.Args[0]) && !slices.Contains(t.subtracted, e)
+		t.kept = t.kept || isAddress(e) && t.carries(e.Args[0]) && !slices.Contains(t.subtracted, e) || t.recasts(e)
+	case model.OpMember:
+		t.kept = t.kept || t.overlays(e)
 	case model.OpAssign:
 		if target := whole(e.Args[0]); t.carries(e.Args[1]) && target.Op == model.OpVar {
 			t.holders[target.Name] = true
@@ -82,6 +86,23 @@ func (t *tracker) effect(e *model.Expr) {
 			t.kept = t.kept || t.carries(arg) && t.fateOf(parameter{t.inlines[e.Name], i}).kept
 		}
 	}
+}
+
+// recasts reports whether e lets a variable that holds the pointer be read as another type.
+func (t *tracker) recasts(e *model.Expr) bool {
+	from := e.Args[0]
+	return from.Op == model.OpAddress && e.Type.Kind == model.KindPointer && e.Type.String() != from.Type.String() &&
+		whole(from.Args[0]).Op == model.OpVar && t.carries(from.Args[0])
+}
+
+// overlays reports whether e is a variable's member that shows the pointer as a number, as in a union.
+func (t *tracker) overlays(e *model.Expr) bool {
+	if whole(e).Op != model.OpVar || t.holdsPointer(e.Type) || !t.carries(e.Args[0]) {
+		return false
+	}
+	r, target := t.records[e.Args[0].Type.Name], fold.Target{CPU: t.pkg.Targets()[0], Records: t.records}
+	member := r.Field(e.Name)
+	return member == nil || slices.ContainsFunc(r.Fields, func(f *model.Field) bool { return t.holdsPointer(f.Type) && target.Overlap(f, member) })
 }
 
 // whole returns the object that e is a member of.

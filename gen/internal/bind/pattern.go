@@ -39,8 +39,12 @@ func (b *binder) inherit(rule *rules.Function, f *model.Function, pattern string
 		rule.Direct = from.Direct
 	}
 	// A macro that only computes has no way to fail.
-	if takes("errors", suits(from.Errors, f.Result) && b.statusRule(f) == "" && (from.Errors == model.ConventionNone || !isArithmetic(f))) {
+	canFail := b.statusRule(f) == "" && (from.Errors == model.ConventionNone || !isArithmetic(f))
+	if takes("errors", canFail && suits(from.Errors, f.Result)) {
 		rule.Errors = from.Errors
+	} else if !isForPointers(from.Errors) {
+		// A count that cannot be negative is still no status, whatever a wider pattern says.
+		takes("errors", canFail && f.Result.Kind == model.KindInt)
 	}
 	if takes("result_len", !lacks(from.ResultLen)) {
 		rule.ResultLen = from.ResultLen

@@ -2,6 +2,7 @@ package bind
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/genverbs/verbs/gen/internal/rules"
 	"github.com/genverbs/verbs/gen/model"
@@ -50,6 +51,12 @@ func (b *binder) field(r *model.Record, key rules.Key, name string) *model.Field
 }
 
 func (b *binder) retypeField(f *model.Field, key rules.Key, wanted string) {
+	// Byte order goes for each element of an array, such as an IPv6 address.
+	if array := *f.Type; array.Kind == model.KindArray && slices.Contains([]string{"be16", "be32", "be64"}, wanted) {
+		array.Elem, _ = b.retype(array.Elem, key, wanted)
+		f.As = &array
+		return
+	}
 	as, ok := b.retype(f.Type, key, wanted)
 	if !ok {
 		return

@@ -28,6 +28,8 @@ type Preprocessor struct {
 	// seen holds every file that was read, and says which have #pragma once.
 	seen                   map[*file]bool
 	includes, sourceTokens int
+	// included holds the name of each header that an #include has led to.
+	included map[string]bool
 
 	// at is the line of the directive, or of the outermost macro, at hand.
 	at        int32
@@ -44,7 +46,9 @@ type Preprocessor struct {
 
 // New returns a preprocessor that looks for headers in dirs, in order.
 func New(cpu string, dirs []*Dir) *Preprocessor {
-	p := &Preprocessor{cpu: cpu, dirs: dirs, macros: map[string]*Macro{}, pushed: map[string][]*Macro{}, seen: map[*file]bool{}}
+	p := &Preprocessor{
+		cpu: cpu, dirs: dirs, macros: map[string]*Macro{}, pushed: map[string][]*Macro{}, seen: map[*file]bool{}, included: map[string]bool{},
+	}
 	for _, name := range operators {
 		p.macros[name] = &Macro{Name: name, operator: true}
 	}

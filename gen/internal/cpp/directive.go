@@ -63,8 +63,8 @@ func (p *Preprocessor) directive(r *reading, line []token) token {
 		p.define(operand)
 	case "undef":
 		delete(p.macros, p.macroName(operand))
-	case "include", "include_next":
-		p.include(operand, name == "include_next")
+	case "include", "include_next", "import":
+		p.include(name, operand)
 	case "pragma":
 		return p.pragma(operand)
 	case "error":

@@ -83,6 +83,9 @@ func (p *Preprocessor) Has(name string) (found bool, err error) {
 	return found, err
 }
 
+// Included reports whether a header of this name has been read.
+func (p *Preprocessor) Included(name string) bool { return p.included[name] }
+
 func (p *Preprocessor) search(name string, from int) (*file, int) {
 	for i := from; i < len(p.dirs); i++ {
 		if f := p.dirs[i].open(path.Clean(name)); f != nil {
@@ -126,8 +129,8 @@ func (p *Preprocessor) find(operand []token, next bool) (f *file, dir int, spell
 	return f, dir, spelling
 }
 
-func (p *Preprocessor) include(operand []token, next bool) {
-	f, dir, spelling := p.find(operand, next)
+func (p *Preprocessor) include(directive string, operand []token) {
+	f, dir, spelling := p.find(operand, directive == "include_next")
 	switch p.includes++; {
 	case f == nil:
 		p.fail("include file not found: %s", spelling)
@@ -135,7 +138,10 @@ func (p *Preprocessor) include(operand []token, next bool) {
 		p.fail("includes nest deeper than the limit of %d", maxIncludeDepth)
 	case p.includes > maxIncludes:
 		p.fail("more includes than the limit of %d", maxIncludes)
+	case directive == "import" && p.included[f.name]:
+		p.seen[f] = true
 	case !p.seen[f]:
+		p.included[f.name], p.seen[f] = true, directive == "import"
 		// Reading a file again costs as much as expanding it would.
 		if p.work += len(f.lines); p.work > maxWork {
 			p.spend()

@@ -105,7 +105,7 @@ func scan(name, text string) (lines [][]token, count int) {
 			}
 			s.at, s.line, space = s.at+len(comment)+4, s.line+int32(strings.Count(comment, "\n")), true
 		default:
-			t, length := firstToken(rest, len(line) == 2 && line[0].is("#") && strings.HasPrefix(line[1].text, "include"))
+			t, length := firstToken(rest, len(line) == 2 && line[0].is("#") && (strings.HasPrefix(line[1].text, "include") || line[1].text == "import"))
 			t.line, t.space = s.line, space
 			line, s.at, space = append(line, t), s.at+length, false
 			if count++; count > maxSourceTokens {
@@ -121,6 +121,11 @@ func isWordByte(c byte) bool {
 	return isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'z' || c == '_' || c == '$' || c >= 0x80
 }
 
+// isUniversalName reports whether text begins with a letter that is spelled like \u00e9.
+func isUniversalName(text string) bool {
+	return len(text) > 1 && text[0] == '\\' && text[1]|0x20 == 'u'
+}
+
 // firstToken returns the token that text begins with, and its length there.
 func firstToken(text string, inInclude bool) (token, int) {
 	n, k := 1, punctuator
@@ -131,8 +136,8 @@ func firstToken(text string, inInclude bool) (token, int) {
 			(text[n] == '+' || text[n] == '-') && strings.IndexByte("eEpP", text[n-1]) >= 0) {
 			n++
 		}
-	case isWordByte(c):
-		for k = identifier; n < len(text) && isWordByte(text[n]); {
+	case isWordByte(c) || isUniversalName(text):
+		for k = identifier; n < len(text) && (isWordByte(text[n]) || isUniversalName(text[n:])); {
 			n++
 		}
 		if word := text[:n]; n < len(text) && (text[n] == '"' || text[n] == '\'') && (word == "L" || word == "u" || word == "U" || word == "u8") {

@@ -27,9 +27,9 @@ var (
 
 // File is a rules file in the making.
 type File struct {
-	Package, Library                           string
-	Headers, IncludeDirs, CPUs, Uses, Prefixes []string
-	Defines                                    map[string]string
+	Package, Library                                     string
+	Includes, Headers, IncludeDirs, CPUs, Uses, Prefixes []string
+	Defines                                              map[string]string
 	// Unserved gives the reason for each CPU that is left out.
 	Unserved map[string]string
 	// CallsMembers asks for a function for each function pointer in a struct.
@@ -66,6 +66,9 @@ func Suggestion(name string, errors model.Convention, source string) string {
 func (f *File) Text() []byte {
 	var b strings.Builder
 	fmt.Fprintf(&b, "format = %d\npackage = %s\nlibrary = %s\n", rules.Format, quote(f.Package), quote(f.Library))
+	if !slices.Equal(f.Includes, f.Headers) {
+		list(&b, "includes", f.Includes)
+	}
 	list(&b, "headers", f.Headers)
 	b.WriteString("system_headers = true\n")
 	list(&b, "include_dirs", f.IncludeDirs)

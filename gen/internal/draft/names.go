@@ -11,12 +11,12 @@ import (
 	"github.com/genverbs/verbs/gen/model"
 )
 
-// nextWord matches "acme_" in acme_open, and "acme" in acmeOpen.
-var nextWord = regexp.MustCompile(`^(?:([A-Za-z][a-z0-9]*_)[A-Za-z]|([a-z][a-z0-9]*)[A-Z])`)
+// nextWord matches "acme_" in acme_open, "ACME_" in ACME_Open, and "acme" in acmeOpen.
+var nextWord = regexp.MustCompile(`^(?:([A-Za-z][a-z0-9]*_|[A-Z][A-Z0-9]*_)[A-Za-z]|([a-z][a-z0-9]*)[A-Z])`)
 
-// Prefixes returns the word that most of p's functions begin with, unless it is
-// rare. It takes in further words that nearly all of those share, as in io_uring_.
-func Prefixes(p *model.Package) []string {
+// Prefixes returns the word that most of p's functions begin with, or a quarter if it is in
+// the library's name. It takes in further words that nearly all of those share, as in io_uring_.
+func Prefixes(p *model.Package, library string) []string {
 	var names []string
 	for _, f := range p.Functions {
 		if isPublic(p, f) {
@@ -24,7 +24,8 @@ func Prefixes(p *model.Package) []string {
 		}
 	}
 	prefix, sharing := commonest(names, "")
-	if sharing*4 < len(names) || prefix == "" {
+	named := strings.Contains(strings.ToLower(library), strings.ToLower(strings.TrimSuffix(prefix, "_")))
+	if prefix == "" || sharing*4 < len(names) || sharing*2 <= len(names) && !named {
 		return nil
 	}
 	prefixes := []string{prefix}

@@ -58,3 +58,9 @@ func TestAPageForSeveralFunctions(t *testing.T) {
 		"acme_count": {model.ConventionCount, "acme_open"},
 	}, Conventions(functions, nil, dir))
 }
+
+func TestAParameterIsNoFunction(t *testing.T) {
+	dir := fstest.MapFS{"acme_set.3": {Data: []byte(".SH SYNOPSIS\n.BI \"int acme_put(int \" overwrite );\n.SH RETURN VALUE\n0 on success, or -1 and errno.\n")}}
+	functions := []*model.Function{{Name: "acme_put", Result: integer}, {Name: "overwrite", Result: integer}}
+	assert.Equal(t, map[string]Finding{"acme_put": {model.ConventionMinusOne, "acme_set"}}, Conventions(functions, dir))
+}

@@ -22,6 +22,8 @@ var (
 	// A sentence ends at a full stop, or with its paragraph.
 	sentenceEnd = regexp.MustCompile(`\.(\s|$)|\n\n`)
 	word        = regexp.MustCompile(`\w+`)
+	// declared passes over a parameter, which may have some function's name.
+	declared = regexp.MustCompile(`\w+\s*\(`)
 )
 
 // page is the plain text of one page's sections, by their headings.
@@ -79,7 +81,7 @@ func (p page) results(title string, isFunction func(name string) bool) map[strin
 		return names
 	}
 	listed, _, _ := strings.Cut(p["NAME"], " - ")
-	subjects := named(title+" "+listed+" "+p["SYNOPSI"], isFunction)
+	subjects := named(title+" "+listed+" "+strings.Join(declared.FindAllString(p["SYNOPSI"], -1), " "), isFunction)
 	said := map[string][]string{}
 	for _, name := range subjects {
 		said[name] = nil

@@ -17,6 +17,7 @@ import (
 var unfollowed = map[string]string{
 	"mode": "a type's representation", "ms_abi": "how a function is called", "interrupt": "how a function is called",
 	"no_caller_saved_registers": "how a function is called", "aarch64_vector_pcs": "how a function is called", "weakref": "a function's symbol",
+	"unavailable": "whether C code may use it",
 }
 
 // shaping holds the other attributes that a type's layout depends on.
@@ -48,7 +49,7 @@ func (e *entry) dialect(types map[string]bool) (edits []edit, problem *fault) {
 			}
 		case strings.HasPrefix(w.text, cpp.Varying):
 			problem = &fault{offset: w.offset, reason: strings.TrimPrefix(w.text, cpp.Varying) + " depends on where or when it is compiled"}
-		case isName(w.text) && strings.ContainsFunc(w.text, func(r rune) bool { return r == '$' || r > '~' }):
+		case isName(w.text) && strings.ContainsFunc(w.text, func(r rune) bool { return r == '$' || r == '\\' || r > '~' }):
 			problem = &fault{offset: w.offset, reason: "the name " + w.text + ", which is not plain ASCII"}
 		}
 	}

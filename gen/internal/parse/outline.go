@@ -74,7 +74,7 @@ func nesting(text string) int {
 }
 
 func isName(text string) bool {
-	return text != "" && (text[0] == '_' || text[0] == '$' || text[0] >= 'A' && text[0] <= 'Z' || text[0] >= 'a' && text[0] <= 'z' || text[0] >= 0x80) &&
+	return text != "" && (text[0] == '_' || text[0] == '$' || text[0] == '\\' || text[0] >= 'A' && text[0] <= 'Z' || text[0] >= 'a' && text[0] <= 'z' || text[0] >= 0x80) &&
 		!strings.HasSuffix(text, `"`) && !strings.HasSuffix(text, "'")
 }
 

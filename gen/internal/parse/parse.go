@@ -30,7 +30,9 @@ type Input struct {
 	CPUs []string
 	// Headers are included in order, and what they declare is bound.
 	Headers []string
-	Defines map[string]string
+	// Includes, if set, are included in place of Headers, and must lead to them.
+	Includes []string
+	Defines  map[string]string
 	// Library names the shared library behind the functions that a header declares.
 	Library func(header string) string
 	// Signatures are the ways to call variadic functions.

@@ -47,6 +47,9 @@ func TestWhatCannotBeBoundIsListedWithItsLine(t *testing.T) {
 		{inline(`a /= 0;`), "a division by zero"},
 		{inline(`int vla[a];`), "a variable-length array"},
 		{inline(`struct local { int b; } l;`), "a struct or union defined inside a function"},
+		{inline(`switch (a) { case 1 ... 5: a++; }`), "a case label that is a range"},
+		{"\n\nint x(void) __attribute__((unavailable));", "the attribute unavailable"},
+		{member(`int caf\u00e9, \u00e9;`), "which is not plain ASCII"},
 		{inline(`switch (a) { case 0: a--; case 1 ... 5: a++; }`), "a case label that is a range"},
 		{inline(`void *to = &&end; end: ;`), "the expression &&end"},
 		{"static int _global;" + inline(`a = _global;`), "a use of the variable _global"},
@@ -183,6 +186,16 @@ func TestWhatTheFrontEndRejectsSparesTheRest(t *testing.T) {
 	assert.Equal(t, "LIMIT", p.Function("limit").Body[0].Expr.Name)
 }
 
+func TestAnImportedHeaderIsReadOnce(t *testing.T) {
+	p, err := loadFiles(map[string]string{
+		"a.h": "struct a { int n; };", "b.h": "struct b { int n; };",
+		"x.h": "#import <a.h>\n#include <a.h>\n#include <b.h>\n#import \"b.h\"\n#include <b.h>\nenum { BOTH = sizeof(struct a) + sizeof(struct b) };",
+	})
+	require.NoError(t, err)
+	assert.Empty(t, p.Unbound)
+	assert.Equal(t, "8", p.Constant("BOTH").Value)
+}
+
 func TestAnOutlineNamesWhatIsDeclared(t *testing.T) {
 	for text, want := range map[string]string{
 		"int a, *b[3] = {0, 1}, (*c)(int x, int y);":                  "a b c",
@@ -207,7 +220,7 @@ func TestBrokenHeadersGiveOneMessage(t *testing.T) {
 		"int a;\nint b(;\nint c(;":                          "x.h:2:",
 		"\n#include <absent.h>":                             "x.h:2:",
 		"\n#error no":                                       "x.h:2:",
-		"#include \"../outside.h\"":                         "include file not found",
+		"#include \"../outside.h\"":                         "only what is below an include directory is read",
 		"\n_Static_assert((char)-1 < 0, \"signed\");":       `x.h:2: a static assertion fails: "signed" (on arm64); if the headers are not for that CPU, name the others, as in cpus = ["amd64"]`,
 		strings.Repeat("unknown_t f(void);\n", maxRounds+1): "more declarations cannot be read than the limit of 200",
 	} {

@@ -2,7 +2,6 @@ package parse
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"modernc.org/cc/v4"
 
 	"github.com/genverbs/verbs/gen/internal/cpp"
+	"github.com/genverbs/verbs/gen/model"
 )
 
 // view is the headers as one CPU sees them.
@@ -23,13 +23,7 @@ type view struct {
 
 // preprocess reads the headers once for each CPU.
 func preprocess(in Input, cpus []string) (views []*view, err error) {
-	var main strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(in.Defines)) {
-		fmt.Fprintf(&main, "#define %s %s\n", name, in.Defines[name])
-	}
-	for _, name := range in.Headers {
-		fmt.Fprintf(&main, "#include <%s>\n", name)
-	}
+	prologue := (&model.Package{Headers: in.Headers, Includes: in.Includes, Defines: in.Defines}).Prologue()
 	var shared []*cpp.Dir
 	for _, source := range in.Sources {
 		shared = append(shared, cpp.NewDir(source))
@@ -44,23 +38,31 @@ func preprocess(in Input, cpus []string) (views []*view, err error) {
 			dirs = append(dirs, system[path])
 		}
 		pp := cpp.New(cpu, dirs)
-		for _, name := range in.Headers {
+		for _, name := range slices.Concat(in.Includes, in.Headers) {
 			if found, err := pp.Has(name); err != nil {
 				return nil, err
 			} else if !found {
 				return nil, fmt.Errorf("%s: no such header in the release or the include directories", name)
 			}
 		}
-		if err := pp.Read("<headers>", main.String()); err != nil {
+		if err := pp.Read("<headers>", prologue); err != nil {
 			return nil, onCPU(cpu, cpus[0], withHint(err))
 		}
 		views = append(views, &view{cpu: cpu, pp: pp})
+	}
+	for _, name := range in.Headers {
+		if !slices.ContainsFunc(views, func(v *view) bool { return v.pp.Included(name) }) {
+			return nil, fmt.Errorf("%s is in the rules' headers, but their includes do not lead to it; add it there too", name)
+		}
 	}
 	return views, nil
 }
 
 func withHint(err error) error {
-	if strings.Contains(err.Error(), "include file not found") {
+	switch _, name, missing := strings.Cut(err.Error(), "include file not found"); {
+	case missing && (strings.Contains(name, "../") || strings.Contains(name, `"/`)):
+		return fmt.Errorf("%w; only what is below an include directory is read, so give one that is above both headers", err)
+	case missing:
 		return fmt.Errorf("%w; add its directory to include_dirs, set system_headers = true, or add a minimal version of it to stand_ins", err)
 	}
 	return err

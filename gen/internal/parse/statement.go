@@ -56,7 +56,7 @@ func (b *body) statement(n *cc.Statement) []*model.Stmt {
 	case cc.StatementLabeled:
 		l := n.LabeledStatement
 		if l.Case != cc.LabeledStatementLabel {
-			refuse(n, "a case label that is a range or lies inside another statement")
+			refuse(n, "a case label that lies inside another statement")
 		}
 		return append([]*model.Stmt{{Kind: model.StmtLabel, Name: l.Token.SrcStr()}}, b.statement(l.Statement)...)
 	}
@@ -87,7 +87,9 @@ func (b *body) switchStatement(n *cc.SelectionStatement) *model.Stmt {
 		inner := *item
 		for inner.Statement != nil && inner.Statement.LabeledStatement != nil {
 			l := inner.Statement.LabeledStatement
-			if l.Case != cc.LabeledStatementCaseLabel && l.Case != cc.LabeledStatementDefault {
+			if l.Case == cc.LabeledStatementRange {
+				refuse(item, "a case label that is a range")
+			} else if l.Case != cc.LabeledStatementCaseLabel && l.Case != cc.LabeledStatementDefault {
 				break
 			}
 			label := &model.Stmt{Kind: model.StmtCase}

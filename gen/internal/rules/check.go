@@ -116,9 +116,8 @@ func (c *checker) settings() {
 	c.is(fs.ValidPath(c.Dir) && fileName.MatchString(c.Dir), Key{"dir"}, c.Dir, "a path below the output directory")
 	c.is(fileStem.MatchString(c.File.File), Key{"file"}, c.File.File, "a plain file name")
 	c.is(fileName.MatchString(c.Library), Key{"library"}, c.Library, "a library's name or path")
-	for _, header := range c.Headers {
-		c.is(fileName.MatchString(header) && fs.ValidPath(header), Key{"headers"}, header, `a header's name as #include gives it, like "infiniband/verbs.h"`)
-	}
+	c.headers("headers", c.Headers)
+	c.headers("includes", c.Includes)
 	for _, name := range slices.Sorted(maps.Keys(c.Defines)) {
 		c.is(ctext.IsIdentifier(name), Key{"defines", name}, name, "a macro's name")
 		c.is(ctext.IsMacroValue(c.Defines[name]), Key{"defines", name}, c.Defines[name], "one line without backslashes or comments")
@@ -142,6 +141,12 @@ func (c *checker) settings() {
 	c.patterns(Key{"user_data"}, c.UserData)
 	c.convention(Key{"default_errors"}, c.DefaultErrors)
 	c.is(!strings.HasPrefix(string(c.DefaultErrors), "null"), Key{"default_errors"}, string(c.DefaultErrors), "a convention for int results")
+}
+
+func (c *checker) headers(key string, names []string) {
+	for _, name := range names {
+		c.is(fileName.MatchString(name) && fs.ValidPath(name), Key{key}, name, `a header's name as #include gives it, like "infiniband/verbs.h"`)
+	}
 }
 
 func (c *checker) declarations(key Key, list []string) {

@@ -28,6 +28,7 @@ type File struct {
 	Doc           string            `toml:"doc"`
 	Library       string            `toml:"library"`
 	Headers       []string          `toml:"headers"`
+	Includes      []string          `toml:"includes"`
 	OmitHeaders   map[string]string `toml:"omit_headers"`
 	IncludeDirs   []string          `toml:"include_dirs"`
 	StandIns      []string          `toml:"stand_ins"`

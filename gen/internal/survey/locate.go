@@ -23,8 +23,8 @@ func (s *surveyor) locate(cpu string) error {
 		if !headerName.MatchString(name) {
 			return fmt.Errorf("%q: a header's name may hold only letters, digits and _ . / + -", name)
 		}
-		if !slices.Contains(s.Result.Headers, name) {
-			s.Result.Headers = append(s.Result.Headers, name)
+		if !slices.Contains(s.Includes, name) {
+			s.Includes = append(s.Includes, name)
 		}
 	}
 	for _, dir := range s.searchPath(cpu)[1:] {

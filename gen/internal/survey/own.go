@@ -17,34 +17,26 @@ import (
 // choose adds the library's own headers: those that every CPU reaches from a
 // requested one by way of its own alone.
 func (s *surveyor) choose(views []*view) {
-	v, requested := views[0], len(s.Result.Headers)
-	exports := s.exports(v.cpu)
-	s.HasLibrary, s.Results = exports != nil, v.results
-	own := slices.Clone(s.Result.Headers)
+	v := views[0]
+	s.Exports, s.Results = s.exports(v.cpu), v.results
+	// One of the C library's is there for the sake of the others, as stdio.h is for jpeglib.h.
+	requested := slices.DeleteFunc(slices.Clone(s.Includes), isLibc)
+	if len(requested) == 0 || strings.HasPrefix(s.Library, "libc.") {
+		requested = s.Includes
+	}
+	own := slices.Clone(requested)
 	for i := 0; i < len(own); i++ {
 		if v.headers[own[i]] == nil {
 			continue
 		}
 		for _, name := range v.headers[own[i]].includes {
 			everywhere := !slices.ContainsFunc(views, func(v *view) bool { return v.headers[name] == nil })
-			if everywhere && !slices.Contains(own, name) && s.isOwn(v, name, exports) {
+			if everywhere && !slices.Contains(own, name) && s.isOwn(v, name, requested) {
 				own = append(own, name)
 			}
 		}
 	}
-	// Rules include each of their headers, which one without a guard may not bear.
-	compiles := func(names []string) bool {
-		_, err := s.compile(v.cpu, names, "-fsyntax-only")
-		return err == nil
-	}
-	if len(own) > requested && compiles(own) {
-		s.Result.Headers = own
-	}
-	for _, name := range own[len(s.Result.Headers):] {
-		if more := append(slices.Clone(s.Result.Headers), name); compiles(more) {
-			s.Result.Headers = more
-		}
-	}
+	s.Result.Headers = own
 	inRelease := func(name string) bool {
 		return v.headers[name] != nil && v.headers[name].root == s.releaseDir() && !slices.Contains(own, name)
 	}
@@ -56,19 +48,24 @@ func (s *surveyor) choose(views []*view) {
 }
 
 // isOwn judges a header by who exports its functions, and failing that by its name.
-func (s *surveyor) isOwn(v *view, name string, exports map[string]bool) bool {
+func (s *surveyor) isOwn(v *view, name string, requested []string) bool {
 	h := v.headers[name]
-	if _, err := fs.Stat(headers.StandIns(), name); err == nil || h.root == s.releaseDir() || !headerName.MatchString(name) {
+	if isLibc(name) || h.root == s.releaseDir() || !headerName.MatchString(name) {
 		return false // the C library's, or rdma-core's
 	}
-	if exports != nil && len(h.functions) > 0 {
-		return slices.ContainsFunc(h.functions, func(f string) bool { return exports[f] })
+	if s.Exports != nil && len(h.functions) > 0 {
+		return slices.ContainsFunc(h.functions, func(f string) bool { return s.Exports[f] })
 	}
-	return slices.ContainsFunc(s.Result.Headers, func(requested string) bool {
-		r := v.headers[requested]
-		inOwnDirectory := r != nil && r.root == h.root && !slices.Contains(s.system[v.cpu], h.root) && path.Dir(name) == path.Dir(requested)
-		return inOwnDirectory || stem(name) == stem(requested)
+	return slices.ContainsFunc(requested, func(other string) bool {
+		r := v.headers[other]
+		inOwnDirectory := r != nil && r.root == h.root && !slices.Contains(s.system[v.cpu], h.root) && path.Dir(name) == path.Dir(other)
+		return inOwnDirectory || stem(name) == stem(other)
 	})
+}
+
+func isLibc(name string) bool {
+	_, err := fs.Stat(headers.StandIns(), name)
+	return err == nil
 }
 
 var firstWord = regexp.MustCompile(`^(?:lib)?([^/_.-]*)`)

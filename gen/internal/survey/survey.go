@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/genverbs/verbs/gen/internal/gcc"
 	"github.com/genverbs/verbs/gen/model"
@@ -31,7 +29,9 @@ type Request struct {
 
 // Result is what was found.
 type Result struct {
-	// Headers are the requested ones and then the library's others, as #include names them.
+	// Includes are the requested headers, as #include names them.
+	Includes []string
+	// Headers are the library's own among those, and then its others.
 	Headers []string
 	// Borrowed are the headers of the release that any other header includes.
 	Borrowed []string
@@ -40,8 +40,8 @@ type Result struct {
 	// CPUs are those that the headers serve. Unserved gives the reason for each other.
 	CPUs     []string
 	Unserved map[string]string
-	// HasLibrary says that the shared library is installed.
-	HasLibrary bool
+	// Exports holds the symbols that the shared library defines, or is nil if that is not installed.
+	Exports map[string]bool
 	// Results maps a function to its result's type as the header spells it.
 	Results map[string]string
 	// Manuals are the directories that may hold the library's pages of section 3.
@@ -84,7 +84,7 @@ func Run(request Request) (_ *Result, err error) {
 		}
 	}
 	if views == nil {
-		return nil, fmt.Errorf("gcc cannot compile the headers: %s; -I adds a directory, and -D a macro", s.Unserved[cpus[0]])
+		return nil, fmt.Errorf("gcc cannot compile the headers: %s; -I adds a directory, -D a macro, and a header that they need first, such as stdio.h, goes before them", s.Unserved[cpus[0]])
 	}
 	s.choose(views)
 	slices.Sort(s.CPUs)
@@ -126,18 +126,11 @@ func (s *surveyor) userDirs() []string {
 func (s *surveyor) searchPath(cpu string) []string { return append(s.userDirs(), s.system[cpu]...) }
 
 // compile gives gcc the headers. Its error is the first that gcc reports.
-func (s *surveyor) compile(cpu string, headers []string, flags ...string) (string, error) {
-	var source strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(s.Defines)) {
-		fmt.Fprintf(&source, "#define %s %s\n", name, s.Defines[name])
-	}
-	for _, name := range headers {
-		fmt.Fprintf(&source, "#include <%s>\n", name)
-	}
+func (s *surveyor) compile(cpu string, flags ...string) (string, error) {
 	for _, dir := range s.userDirs() {
 		flags = append(flags, "-I", dir)
 	}
-	return gcc.Compile(cpu, source.String(), append(flags, "-w")...)
+	return gcc.Compile(cpu, (&model.Package{Includes: s.Includes, Defines: s.Defines}).Prologue(), append(flags, "-w")...)
 }
 
 // absolute also keeps gcc from giving a meaning to a leading -, @ or =.

@@ -40,7 +40,7 @@ func (s *surveyor) look(cpu string) (*view, error) {
 		}
 	}
 	prototypes := filepath.Join(s.temp, cpu)
-	if _, err := s.compile(cpu, s.Result.Headers, "-fsyntax-only", "-aux-info", prototypes); err != nil {
+	if _, err := s.compile(cpu, "-fsyntax-only", "-aux-info", prototypes); err != nil {
 		return nil, err
 	}
 	declared, err := os.ReadFile(prototypes)
@@ -48,7 +48,7 @@ func (s *surveyor) look(cpu string) (*view, error) {
 		return nil, err
 	}
 	// Unlike -H, this shows an #include that a guard makes idle.
-	text, err := s.compile(cpu, s.Result.Headers, "-E", "-dI")
+	text, err := s.compile(cpu, "-E", "-dI")
 	if err != nil {
 		return nil, err
 	}

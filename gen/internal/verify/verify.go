@@ -9,8 +9,6 @@ import (
 	"context"
 	"debug/dwarf"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/genverbs/verbs/gen/model"
@@ -64,12 +62,7 @@ func variable(i int) string { return fmt.Sprint(variablePrefix, i) }
 
 func source(p *model.Package, claims []claim) string {
 	var text strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(p.Defines)) {
-		fmt.Fprintf(&text, "#define %s %s\n", name, p.Defines[name])
-	}
-	for _, name := range p.Headers {
-		fmt.Fprintf(&text, "#include <%s>\n", name)
-	}
+	text.WriteString(p.Prologue())
 	for i, claim := range claims {
 		for _, name := range claim.undefine {
 			text.WriteString("#undef " + name + "\n")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -28,18 +27,6 @@ func FakeSources(m *model.Model, cpu string) map[string]string {
 	return files
 }
 
-// Includes returns the C that reads p's headers.
-func Includes(p *model.Package) string {
-	var text strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(p.Defines)) {
-		fmt.Fprintf(&text, "#define %s %s\n", name, p.Defines[name])
-	}
-	for _, name := range p.Headers {
-		fmt.Fprintf(&text, "#include <%s>\n", name)
-	}
-	return text.String()
-}
-
 func callerName(p *model.Package, f *model.Function) string {
 	return "genverbs_call_" + p.Name + "_" + f.Name
 }
@@ -47,7 +34,7 @@ func callerName(p *model.Package, f *model.Function) string {
 // callersSource leaves every conversion to the real prototypes.
 func callersSource(p *model.Package) string {
 	var text strings.Builder
-	text.WriteString(Includes(p))
+	text.WriteString(p.Prologue())
 	for _, f := range p.Functions {
 		if f.GoName == "" || !canDrive(f) {
 			continue

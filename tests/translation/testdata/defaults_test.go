@@ -36,6 +36,9 @@ func TestAStatusEnumIsAnErrorWithItsName(t *testing.T) {
 
 func TestAFieldInNetworkOrder(t *testing.T) {
 	assert.Equal(t, int32(4791), must(RequestPort(&Request{Port: ffi.ToBE16(4791)})))
+	r := Request{Ip: [4]ffi.BE32{ffi.ToBE32(7), ffi.ToBE32(1)}}
+	assert.Equal(t, uint32(1<<24), SwapIp(&r, 1))
+	assert.Equal(t, uint32(7), r.Ip[1].Host())
 }
 
 func TestAMacrosArgumentStaysWhole(t *testing.T) {

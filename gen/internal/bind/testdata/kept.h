@@ -19,8 +19,13 @@ static inline void acme_in_later_round(struct acme_req *r, const char *path)
 	const char *last = 0;
 	for (int i = 0; i < 2; i++) { r->name = last; last = path; }
 }
+static inline void acme_by_cast(struct acme_req *r, const char *path) { r->addr = *(uint64_t *)&path; }
+union _acme_word { const char *text; uint64_t number; };
+static inline void acme_by_union(struct acme_req *r, const char *path) { union _acme_word w = {path}; r->addr = w.number; }
+static inline void acme_as_offset(struct acme_req *r, const char *path) { r->addr = path - r->name; }
 
 /* These are done with it when they return. */
 static inline void acme_copies(struct acme_req *r, const char *text) { memcpy(r->text, text, 8); }
 static inline long acme_measures(const char *text) { return _acme_skip(text) - text; }
-static inline int acme_lends(const char *text) { struct acme_req l = {.name = text}; return _acme_run(&l); }
+static inline long acme_walks(const char *text) { const char *end = 0; long n = 0; while (!n) { n = end ? end - text : 0; end = text + 1; } return n; }
+static inline int acme_lends(const char *text) { struct acme_req l = {.name = text}; l.addr = 1; return _acme_run(&l); }

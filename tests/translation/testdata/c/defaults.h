@@ -1,11 +1,12 @@
 #include <stdint.h>
 
 /* An inline function that keeps a string's address, itself or through another. */
-struct odd_request { uint64_t address; const char *label; uint16_t port; };
+struct odd_request { uint64_t address; const char *label; uint16_t port; uint32_t ip[4]; };
 static inline void _odd_prepare(struct odd_request *r, const void *data) { r->address = (uintptr_t)data; }
 static inline void odd_prepare_open(struct odd_request *r, const char *path) { _odd_prepare(r, path + 0); }
 int odd_request_length(const struct odd_request *r);
 int odd_request_port(const struct odd_request *r);
+static inline uint32_t odd_swap_ip(struct odd_request *r, int i) { uint32_t old = r->ip[i]; r->ip[i] = r->ip[0]; return old; }
 
 /* This has no rule, and returns a count. */
 int odd_submit(void);
