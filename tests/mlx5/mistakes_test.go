@@ -20,7 +20,7 @@ const nativeQueues = "../../ibverbs/internal/mlx5"
 
 // mistakes are edits to the native queues, each of which a comparison with the library must notice.
 var mistakes = map[string]struct{ file, right, wrong string }{
-	"the counter does not wrap":          {"send.go", "ffi.ToBE32(q.blocks&0xffff)", "ffi.ToBE32(q.blocks)"},
+	"the counter does not wrap":          {"send.go", ":= ffi.ToBE32(q.blocks&0xffff)", ":= ffi.ToBE32(q.blocks)"},
 	"the register's halves do not swap":  {"send.go", "d.offset ^= d.size\n\tif", "if"},
 	"inline data does not wrap":          {"send_entry.go", "copy(entries, data[n:])", "_ = n"},
 	"an atomic's operands are exchanged": {"send_entry.go", "operands.SwapAdd, operands.Compare =", "operands.Compare, operands.SwapAdd ="},
