@@ -266,6 +266,20 @@ func (b *book) settle(when string, due func(*request) bool) {
 	})
 }
 
+// checkDelivery finds the messages that arrived, and whose receives did not succeed.
+func (b *book) checkDelivery() {
+	b.locked(func() {
+		for key, k := range b.classes {
+			owed := count(k.requests, func(r *request) bool {
+				return r.recv && r.arrived && (r.life == nil && !key.side.srqLoses || r.life != nil && !r.life.dropped)
+			})
+			if !key.side.loses && k.received < owed {
+				b.faultf("a message was lost: %d of %d received, among %v", k.received, owed, k.requests)
+			}
+		}
+	})
+}
+
 // checkPoison finds the buffers that have changed since they came back.
 func (b *book) checkPoison() {
 	b.locked(func() {

@@ -47,6 +47,7 @@ type end struct {
 
 // life is a QP from its creation or reset to its next reset or its Close. The book's lock guards it.
 type life struct {
+	qp       *ibverbs.QP
 	kind     verbs.QPType
 	qpn      uint32
 	reliable bool
@@ -89,7 +90,7 @@ func (r *request) mustEnd() bool {
 func (w *world) newEnd(s *side, kind verbs.QPType) *end {
 	e := &end{world: w, side: s, random: w.fork(), alone: w.random.IntN(6) == 0 && kind != ibverbs.QPTypeDCT}
 	e.config = ibverbs.QPConfig{
-		Type: kind, SendDepth: 4 << w.random.IntN(3), RecvDepth: pick(w.random, 4, 8, 16, 16, deep),
+		Type: kind, SendDepth: 4 << w.random.IntN(3), RecvDepth: pick(w.random, 4, 8, 16, 16, s.deepest),
 		SendCQ: pick(w.random, s.cqs...), RecvCQ: pick(w.random, s.cqs...),
 	}
 	if e.alone {
@@ -106,6 +107,7 @@ func (w *world) newEnd(s *side, kind verbs.QPType) *end {
 		e.ringed = false
 	case ibverbs.QPTypeDCT:
 		e.config = ibverbs.QPConfig{Type: kind, RecvCQ: e.config.RecvCQ, SRQ: s.srq}
+		w.locked(func() { s.srqLoses = true }) // what arrives as it is destroyed
 	}
 	e.style = pick(w.random, unique, unique, indices, zeros)
 	require.NoError(w.t, e.openMemory())
@@ -136,7 +138,7 @@ func (e *end) begin() {
 	kind := e.config.Type
 	e.locked(func() { e.stopped = false })
 	e.life = &life{
-		kind: kind, qpn: e.qp.QPN(), reliable: kind != verbs.IBV_QPT_UC && kind != verbs.IBV_QPT_UD,
+		qp: e.qp, kind: kind, qpn: e.qp.QPN(), reliable: kind != verbs.IBV_QPT_UC && kind != verbs.IBV_QPT_UD,
 		signalsMore: kind == ibverbs.QPTypeSRD || e.quirks.SignalsEverySend || e.quirks.OvertakesReads,
 	}
 	e.life.forgets = !e.life.reliable && e.quirks.DropsUnsignaledFlushes
@@ -218,7 +220,7 @@ func (e *end) dropOrDrain() {
 	if e.random.IntN(2) == 0 {
 		e.drain()
 	} else {
-		e.locked(func() { e.life.dropped = true })
+		e.locked(func() { e.life.dropped, e.side.srqLoses = true, e.side.srqLoses || e.config.SRQ != nil })
 	}
 }
 
@@ -228,6 +230,7 @@ func (e *end) drainWithin(patience time.Duration) error {
 	completions, err := e.qp.Drain(ctx)
 	for _, c := range completions {
 		e.book.finish(e.side, c)
+		e.checkDrained(c)
 	}
 	if err != nil && !errors.Is(err, ibverbs.ErrOverrun) && !errors.Is(err, ibverbs.ErrDeviceFailed) {
 		return err
@@ -235,6 +238,18 @@ func (e *end) drainWithin(patience time.Duration) error {
 	e.locked(func() { e.life.known = true })
 	e.releaseAll("Drain")
 	return nil
+}
+
+// checkDrained finds a completion of another QP, such as an earlier one of the same number.
+func (e *end) checkDrained(c ibverbs.Completion) {
+	e.locked(func() {
+		ours := func(r *request) bool {
+			return r.life == nil && e.config.SRQ != nil || r.life != nil && r.life.qp == e.qp
+		}
+		if k := e.classes[classKey{e.side, c.ID()}]; k != nil && count(k.requests, ours) == 0 {
+			e.faultf("Drain of %v took another QP's completion: %v", e.life, c)
+		}
+	})
 }
 
 func (e *end) drain() {

@@ -44,6 +44,11 @@ type side struct {
 	srq   *ibverbs.SRQ
 	// ringCQ is set if a ring keeps the SRQ filled.
 	ringCQ *ibverbs.CQ
+	// deepest is the depth of some queues, which a default CQ has to grow for.
+	deepest int
+	// loses means that the device may have discarded the completion of a message
+	// that arrived, and srqLoses that of one in the SRQ. The book's lock guards them.
+	loses, srqLoses bool
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -84,6 +89,7 @@ func play(t *testing.T, seed uint64, q quirks.Quirks, plant func(driver.Device) 
 	}
 	time.Sleep(quiet)
 	w.settle("after Drain", func(r *request) bool { return r.life != nil && r.mustEnd() })
+	w.checkDelivery()
 
 	for _, s := range w.sides {
 		require.NoError(t, s.pd.Device().Close())
@@ -114,7 +120,15 @@ func (h plantedHost) Open(name string) (driver.Device, error) {
 func (w *world) newSide(latency time.Duration, plant func(driver.Device) driver.Device) *side {
 	config := memdev.Config{Quirks: w.quirks, Latency: latency}
 	config.Quirks.FixedCQSize = config.Quirks.FixedCQSize || w.random.IntN(4) == 0
-	s := &side{device: w.network.MustAdd(w.t, config), sized: map[*ibverbs.CQ]bool{}}
+	s := &side{sized: map[*ibverbs.CQ]bool{}, deepest: pick(w.random, 16, 1500), loses: w.quirks.OutlivesReset}
+	if s.deepest == 16 { // a CQ holds one queue, so a few requests overrun one that was given more
+		config.Adjust = func(attr *verbs.DeviceAttrEx, _ *verbs.PortAttr) {
+			if attr.OrigAttr.MaxCQE = 16; w.quirks.HalfCQ {
+				attr.OrigAttr.MaxCQE *= 2
+			}
+		}
+	}
+	s.device = w.network.MustAdd(w.t, config)
 	s.device.ObserveMemory(w.observe)
 	// This is ibverbstest's Host.Open, which has no option for a single quirk.
 	d, err := hook.Get[ibverbs.Device, ibverbs.QP, ibverbs.Option]().Open(plantedHost{s.device.Host(), plant}, "")
@@ -124,10 +138,10 @@ func (w *world) newSide(latency time.Duration, plant func(driver.Device) driver.
 	channel, err := d.CreateChannel(ibverbs.ChannelConfig{})
 	require.NoError(w.t, err)
 	for range 1 + w.random.IntN(2) {
-		size := pick(w.random, 0, 0, 0, 8)
+		size := pick(w.random, 0, 0, 0, 0, 8)
 		cq, err := d.CreateCQ(ibverbs.CQConfig{Channel: channel, Size: size})
 		require.NoError(w.t, err)
-		s.cqs, s.sized[cq] = append(s.cqs, cq), size != 0
+		s.cqs, s.sized[cq], s.loses = append(s.cqs, cq), size != 0, s.loses || size != 0
 	}
 	for _, cq := range s.cqs {
 		for range 1 + w.random.IntN(2) {
@@ -136,7 +150,7 @@ func (w *world) newSide(latency time.Duration, plant func(driver.Device) driver.
 		}
 	}
 	if d.Supports(ibverbs.FeatureSRQ) == nil {
-		s.srq, err = s.pd.CreateSRQ(ibverbs.SRQConfig{Depth: pick(w.random, 16, 16, deep)})
+		s.srq, err = s.pd.CreateSRQ(ibverbs.SRQConfig{Depth: pick(w.random, 16, 16, s.deepest)})
 		require.NoError(w.t, err)
 	}
 	if s.srq != nil && w.random.IntN(4) == 0 {
@@ -149,13 +163,13 @@ func (w *world) newSide(latency time.Duration, plant func(driver.Device) driver.
 	return s
 }
 
-// deep is a depth that a default CQ has to grow for.
-const deep = 1500
-
 // take waits in every way, for a random time each, until the CQ has ended.
+// Some takers never give up, and so show a lost wake-up. Some are slow, and so fill the CQ.
 func (w *world) take(random *rand.Rand, s *side, cq *ibverbs.CQ, channel *ibverbs.Channel) {
-	for patience := time.Millisecond; ; patience += patience / 4 {
+	time.Sleep(pick(random, 0, 0, 200*time.Millisecond))
+	for patience := pick(random, time.Millisecond, 1000*quiet); ; patience += patience / 4 {
 		ctx, cancel := context.WithTimeout(context.Background(), upTo(random, patience))
+		patience = min(patience, 1000*quiet)
 		buf := make([]ibverbs.Completion, 1+random.IntN(4))
 		var n int
 		var err error
@@ -215,7 +229,8 @@ func (w *world) connect() {
 func (w *world) disturb() {
 	for range w.random.IntN(4) {
 		time.Sleep(upTo(w.random, 30*time.Millisecond))
-		d := pick(w.random, w.sides[:]...).device
+		s := pick(w.random, w.sides[:]...)
+		d, mayLose := s.device, func() { w.locked(func() { s.loses = true }) }
 		during := func(set func(bool), on bool) {
 			set(on)
 			time.Sleep(upTo(w.random, time.Millisecond<<w.random.IntN(9)))
@@ -227,12 +242,14 @@ func (w *world) disturb() {
 		case 2, 3:
 			during(d.SetReachable, false)
 		case 4, 5, 6:
+			mayLose()
 			during(d.SetHolding, true)
 		case 7, 8:
 			during(d.SetPaused, true)
 		case 9, 10:
 			require.NoError(w.t, d.FailNext(verbs.IBV_WC_LOC_PROT_ERR))
 		default:
+			mayLose()
 			d.Fail()
 		}
 	}
