@@ -2,6 +2,7 @@ package promise
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -39,9 +40,11 @@ type request struct {
 	op     ibverbs.Op
 	recv   bool
 	buffer []byte
-	// target is where a write must land, at peer.
-	peer       *end
-	target     []byte
+	// peer is whom a send is for, and target where a write must land.
+	peer   *end
+	target []byte
+	// takenBy is the QP whose message filled a receive.
+	takenBy    *life
 	unsignaled bool
 	// claimed means that its end goes to a Request or a window, and not to the CQ's takers.
 	claimed bool
@@ -160,12 +163,12 @@ func (b *book) observe(memory []byte, written bool) {
 		b.faultf("the peer received %q, which nobody sent", memory)
 	case sender.target != nil && &sender.target[0] != &memory[0]:
 		b.faultf("the peer received the data of %v in another request", sender)
-	case sender.target != nil && sender.life.kind == verbs.IBV_QPT_RC && sender.peer.stopped:
-		b.faultf("a peer's write landed after Drain or Close: %v", sender)
+	case sender.peer.stopped && (sender.life.kind == verbs.IBV_QPT_RC || sender.life.kind == ibverbs.QPTypeDCI):
+		b.faultf("a peer's data landed after Drain or Close: %v", sender)
 	default:
 		sender.arrived = true
 		if b.arrived++; owner != nil {
-			owner.arrived = true
+			owner.arrived, owner.takenBy = true, cmp.Or(owner.life, sender.peer.life)
 		}
 	}
 }
@@ -271,7 +274,8 @@ func (b *book) checkDelivery() {
 	b.locked(func() {
 		for key, k := range b.classes {
 			owed := count(k.requests, func(r *request) bool {
-				return r.recv && r.arrived && (r.life == nil && !key.side.srqLoses || r.life != nil && !r.life.dropped)
+				// A DCT loses the completion of what arrives as it is destroyed.
+				return r.takenBy != nil && !r.takenBy.dropped && r.takenBy.kind != ibverbs.QPTypeDCT
 			})
 			if !key.side.loses && k.received < owed {
 				b.faultf("a message was lost: %d of %d received, among %v", k.received, owed, k.requests)

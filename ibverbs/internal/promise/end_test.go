@@ -88,7 +88,7 @@ func (r *request) mustEnd() bool {
 }
 
 func (w *world) newEnd(s *side, kind verbs.QPType) *end {
-	e := &end{world: w, side: s, random: w.fork(), alone: w.random.IntN(6) == 0 && kind != ibverbs.QPTypeDCT}
+	e := &end{world: w, side: s, random: w.fork(), alone: w.random.IntN(5) == 0 && kind != ibverbs.QPTypeDCT && !s.lazy}
 	e.config = ibverbs.QPConfig{
 		Type: kind, SendDepth: 4 << w.random.IntN(3), RecvDepth: pick(w.random, 4, 8, 16, 16, s.deepest),
 		SendCQ: pick(w.random, s.cqs...), RecvCQ: pick(w.random, s.cqs...),
@@ -97,7 +97,7 @@ func (w *world) newEnd(s *side, kind verbs.QPType) *end {
 		cq, err := s.pd.Device().CreateCQ(ibverbs.CQConfig{})
 		require.NoError(w.t, err)
 		e.config.SendCQ, e.config.RecvCQ = cq, cq
-	} else if kind == verbs.IBV_QPT_RC && w.random.IntN(3) == 0 || kind == ibverbs.QPTypeDCT {
+	} else if kind == verbs.IBV_QPT_RC && (s.serves || w.random.IntN(6) == 0) || kind == ibverbs.QPTypeDCT {
 		e.config.SRQ, e.config.RecvCQ = s.srq, cmp.Or(s.ringCQ, e.config.RecvCQ)
 	}
 	e.ringed = e.config.SRQ == nil && w.random.IntN(5) == 0 || e.config.SRQ != nil && s.ringCQ != nil
@@ -107,7 +107,6 @@ func (w *world) newEnd(s *side, kind verbs.QPType) *end {
 		e.ringed = false
 	case ibverbs.QPTypeDCT:
 		e.config = ibverbs.QPConfig{Type: kind, RecvCQ: e.config.RecvCQ, SRQ: s.srq}
-		w.locked(func() { s.srqLoses = true }) // what arrives as it is destroyed
 	}
 	e.style = pick(w.random, unique, unique, indices, zeros)
 	require.NoError(w.t, e.openMemory())
@@ -136,12 +135,12 @@ func (e *end) create() error {
 // begin starts a life of the QP.
 func (e *end) begin() {
 	kind := e.config.Type
-	e.locked(func() { e.stopped = false })
-	e.life = &life{
+	l := &life{
 		qp: e.qp, kind: kind, qpn: e.qp.QPN(), reliable: kind != verbs.IBV_QPT_UC && kind != verbs.IBV_QPT_UD,
 		signalsMore: kind == ibverbs.QPTypeSRD || e.quirks.SignalsEverySend || e.quirks.OvertakesReads,
 	}
-	e.life.forgets = !e.life.reliable && e.quirks.DropsUnsignaledFlushes
+	l.forgets = !l.reliable && e.quirks.DropsUnsignaledFlushes
+	e.locked(func() { e.life, e.stopped = l, false })
 	endpoint := e.qp.Endpoint()
 	e.endpoint.Store(&endpoint)
 	e.connected = false
@@ -220,7 +219,7 @@ func (e *end) dropOrDrain() {
 	if e.random.IntN(2) == 0 {
 		e.drain()
 	} else {
-		e.locked(func() { e.life.dropped, e.side.srqLoses = true, e.side.srqLoses || e.config.SRQ != nil })
+		e.locked(func() { e.life.dropped = true })
 	}
 }
 

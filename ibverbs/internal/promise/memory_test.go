@@ -67,6 +67,6 @@ func (e *end) place(r *request, size int) ibverbs.Buffer {
 func (e *end) target(r *request) ibverbs.Remote {
 	e.targets++
 	buffer := e.peer.inbox.Slice(e.targets*slotSize, (e.targets+1)*slotSize)
-	r.target, r.peer = buffer.Bytes(), e.peer
+	r.target = buffer.Bytes()
 	return buffer.Remote()
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/genverbs/verbs/ibverbs/internal/quirks"
 )
 
-var seeds = flag.Uint64("seeds", 25, "how many seeds TestEveryRequestEndsExactlyOnce plays for each set of quirks; -short plays a tenth")
+var seeds = flag.Uint64("seeds", 40, "how many seeds TestEveryRequestEndsExactlyOnce plays for each set of quirks; -short plays a tenth")
 
 // everyQuirk returns each provider's quirks, an unknown one's, none, and each quirk alone.
 func everyQuirk() map[string]quirks.Quirks {

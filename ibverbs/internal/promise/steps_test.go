@@ -21,7 +21,6 @@ func (e *end) act() {
 		take   func()
 	}
 	choices := []step{
-		{50, func() { time.Sleep(upTo(e.random, 5*time.Millisecond)) }},
 		{1, func() { _ = e.qp.Abort() }},
 		{1, func() { _ = e.side.device.FailQP(e.qp.QPN()) }},
 		{1, e.drain},
@@ -30,16 +29,24 @@ func (e *end) act() {
 		{2, e.renew},
 		{2, e.closeRegion},
 	}
+	// An end may be prone to one disruption, since rare faults show where that is frequent.
+	choices[e.random.IntN(len(choices))].weight += pick(e.random, 0, 10)
+	choices = append(choices, step{50, func() { time.Sleep(upTo(e.random, 5*time.Millisecond)) }})
+	waits := 1
+	if e.side.lazy {
+		waits = 0
+	}
 	// An end that is alone awaits what others leave to the takers.
 	sends, recvs := step{55, e.postSends}, step{60, e.postRecvs}
 	if e.alone {
 		sends, recvs = step{40, pick(e.random, e.startSend, e.transfer)}, step{20, e.startRecv}
 	}
 	if e.config.Type != ibverbs.QPTypeDCT {
-		choices = append(choices, sends, step{12, e.startSend}, step{10, e.transfer}, step{4, e.transferFromPool}, step{4, e.useWindow}, step{6, e.startBatch})
+		choices = append(choices, sends, step{12 * waits, e.startSend}, step{10 * waits, e.transfer},
+			step{4 * waits, e.transferFromPool}, step{4 * waits, e.useWindow}, step{6 * waits, e.startBatch})
 	}
 	if e.config.Type != ibverbs.QPTypeDCI && !e.ringed {
-		choices = append(choices, recvs, step{12, e.startRecv})
+		choices = append(choices, recvs, step{12 * waits, e.startRecv})
 	}
 	var deck []func()
 	for _, choice := range choices {
@@ -91,7 +98,7 @@ func (e *end) can(op ibverbs.Op) bool {
 }
 
 func (e *end) newSend(claimed bool) (ibverbs.Send, *request) {
-	r := &request{id: e.nextID(&e.sends), side: e.side, life: e.life, claimed: claimed, unsignaled: !claimed && e.random.IntN(2) == 0}
+	r := &request{id: e.nextID(&e.sends), side: e.side, life: e.life, peer: e.peer, claimed: claimed, unsignaled: !claimed && e.random.IntN(2) == 0}
 	if op := pick(e.random, ibverbs.OpSend, ibverbs.OpSend, ibverbs.OpWrite, ibverbs.OpRead); e.can(op) {
 		r.op = op
 	}
@@ -247,7 +254,7 @@ func (e *end) transferFromPool() {
 	if !ok {
 		return
 	}
-	r := &request{side: e.side, life: e.life, op: ibverbs.OpWrite, buffer: buffer.Bytes(), claimed: true, lent: true}
+	r := &request{side: e.side, life: e.life, peer: e.peer, op: ibverbs.OpWrite, buffer: buffer.Bytes(), claimed: true, lent: true}
 	send := ibverbs.Send{Op: r.op, Buffer: buffer, Remote: e.target(r), To: e.to}
 	e.open(r)
 	if e.blocking(func(ctx context.Context) error { return e.qp.Transfer(ctx, send) }) == nil {

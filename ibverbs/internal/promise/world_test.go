@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -46,9 +47,10 @@ type side struct {
 	ringCQ *ibverbs.CQ
 	// deepest is the depth of some queues, which a default CQ has to grow for.
 	deepest int
-	// loses means that the device may have discarded the completion of a message
-	// that arrived, and srqLoses that of one in the SRQ. The book's lock guards them.
-	loses, srqLoses bool
+	// lazy means that nobody polls until long after the posts, and serves that all its RC QPs use the SRQ.
+	lazy, serves bool
+	// loses means that the device may have discarded the completion of a message. The book's lock guards it.
+	loses bool
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -67,7 +69,11 @@ func play(t *testing.T, seed uint64, q quirks.Quirks, plant func(driver.Device) 
 	for i := range w.sides {
 		w.sides[i] = w.newSide(latency, plant)
 	}
-	for range 1 + w.random.IntN(3) {
+	connections := 1 + w.random.IntN(3)
+	if w.sides[0].serves || w.sides[1].serves {
+		connections = 3
+	}
+	for range connections {
 		w.connect()
 	}
 
@@ -121,6 +127,7 @@ func (w *world) newSide(latency time.Duration, plant func(driver.Device) driver.
 	config := memdev.Config{Quirks: w.quirks, Latency: latency}
 	config.Quirks.FixedCQSize = config.Quirks.FixedCQSize || w.random.IntN(4) == 0
 	s := &side{sized: map[*ibverbs.CQ]bool{}, deepest: pick(w.random, 16, 1500), loses: w.quirks.OutlivesReset}
+	s.lazy, s.serves = w.random.IntN(3) == 0, w.random.IntN(3) == 0
 	if s.deepest == 16 { // a CQ holds one queue, so a few requests overrun one that was given more
 		config.Adjust = func(attr *verbs.DeviceAttrEx, _ *verbs.PortAttr) {
 			if attr.OrigAttr.MaxCQE = 16; w.quirks.HalfCQ {
@@ -137,11 +144,15 @@ func (w *world) newSide(latency time.Duration, plant func(driver.Device) driver.
 	require.NoError(w.t, err)
 	channel, err := d.CreateChannel(ibverbs.ChannelConfig{})
 	require.NoError(w.t, err)
-	for range 1 + w.random.IntN(2) {
+	cqs := 1 + w.random.IntN(2)
+	if s.serves { // with many, an SRQ's completions are polled out of order
+		cqs *= 3
+	}
+	for range cqs {
 		size := pick(w.random, 0, 0, 0, 0, 8)
 		cq, err := d.CreateCQ(ibverbs.CQConfig{Channel: channel, Size: size})
 		require.NoError(w.t, err)
-		s.cqs, s.sized[cq], s.loses = append(s.cqs, cq), size != 0, s.loses || size != 0
+		s.cqs, s.sized[cq] = append(s.cqs, cq), size != 0
 	}
 	for _, cq := range s.cqs {
 		for range 1 + w.random.IntN(2) {
@@ -164,9 +175,11 @@ func (w *world) newSide(latency time.Duration, plant func(driver.Device) driver.
 }
 
 // take waits in every way, for a random time each, until the CQ has ended.
-// Some takers never give up, and so show a lost wake-up. Some are slow, and so fill the CQ.
+// Some takers never give up, and so show a lost wake-up.
 func (w *world) take(random *rand.Rand, s *side, cq *ibverbs.CQ, channel *ibverbs.Channel) {
-	time.Sleep(pick(random, 0, 0, 200*time.Millisecond))
+	if s.lazy {
+		time.Sleep(upTo(random, time.Second))
+	}
 	for patience := pick(random, time.Millisecond, 1000*quiet); ; patience += patience / 4 {
 		ctx, cancel := context.WithTimeout(context.Background(), upTo(random, patience))
 		patience = min(patience, 1000*quiet)
@@ -188,8 +201,10 @@ func (w *world) take(random *rand.Rand, s *side, cq *ibverbs.CQ, channel *ibverb
 		for _, c := range buf[:n] {
 			w.finish(s, c)
 		}
-		if errors.Is(err, ibverbs.ErrOverrun) && !s.sized[cq] {
-			w.fail("a default CQ overran: %v", err)
+		if errors.Is(err, ibverbs.ErrOverrun) {
+			if w.locked(func() { s.loses = true }); !s.sized[cq] {
+				w.fail("a default CQ overran: %v", err)
+			}
 		}
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return
@@ -210,6 +225,11 @@ func (w *world) connect() {
 		if w.sides[0].pd.Device().Supports(kind.Feature) == nil {
 			kinds = append(kinds, kind.QPType)
 		}
+	}
+	if w.sides[1].serves && kinds[0] == verbs.IBV_QPT_RC { // only RC and DC get the SRQ
+		kinds = slices.DeleteFunc(kinds, func(kind verbs.QPType) bool {
+			return kind == verbs.IBV_QPT_UC || kind == verbs.IBV_QPT_UD
+		})
 	}
 	kind := pick(w.random, kinds...)
 	peerKind := kind
