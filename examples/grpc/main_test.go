@@ -29,7 +29,7 @@ func TestRun(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ibverbstest.Install(t, ibverbstest.Provider(provider))
 			check(t)
-			time.Sleep(time.Second) // gRPC closes connections in the background
+			synctest.Wait() // gRPC closes connections in the background
 		})
 	}
 }

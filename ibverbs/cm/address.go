@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/genverbs/verbs/ibverbs"
 )
@@ -20,8 +21,8 @@ type netAddr struct{ netip.AddrPort }
 func (netAddr) Network() string { return network }
 
 // lookup turns host:port into at least one address. An empty host gives the
-// given wildcards, and is an error without any. Loopback addresses come last,
-// since Debian lists one first for a host's own name, and other hosts lack it.
+// given wildcards. Loopback addresses come last, since Debian lists one first
+// for a host's own name, and other hosts lack it.
 func lookup(ctx context.Context, address string, wildcards ...netip.Addr) ([]netip.AddrPort, error) {
 	host, service, err := net.SplitHostPort(address)
 	if err != nil {
@@ -38,9 +39,6 @@ func lookup(ctx context.Context, address string, wildcards ...netip.Addr) ([]net
 		if hosts, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host); err != nil {
 			return nil, err
 		}
-	}
-	if len(hosts) == 0 {
-		return nil, &net.AddrError{Err: "missing host in address", Addr: address}
 	}
 	addresses := make([]netip.AddrPort, len(hosts))
 	for i, host := range hosts {
@@ -73,27 +71,49 @@ func firstOnDevice[T any](locals []netip.AddrPort, listen func(netip.AddrPort) (
 	return nil, failure
 }
 
-// firstToAnswer dials the addresses of host:port in turn, until one is neither
-// unreachable nor refused.
-func firstToAnswer[T any](ctx context.Context, address string, dial func(netip.AddrPort) (*T, error)) (*T, error) {
-	remotes, err := lookup(ctx, address)
+// firstToAnswer dials the addresses of host:port in turn. An empty host is this one.
+func firstToAnswer[T any](ctx context.Context, address string, dial func(context.Context, netip.AddrPort) (*T, error)) (*T, error) {
+	remotes, err := lookup(ctx, address, netip.IPv4Unspecified(), netip.IPv6Unspecified())
 	if err != nil {
 		return nil, opError("dial", netip.AddrPort{}, err)
 	}
+	return inTurn(ctx, remotes, dial)
+}
+
+// inTurn goes on while addresses are unreachable or have no listener. One that
+// is silent for its share of the time goes to the back, as its listener may be slow.
+func inTurn[T any](ctx context.Context, remotes []netip.AddrPort, dial func(context.Context, netip.AddrPort) (*T, error)) (*T, error) {
 	var failure error
-	for _, remote := range remotes {
-		switch c, err := dial(remote); {
+	for ; len(remotes) > 0; remotes = remotes[1:] {
+		remote := remotes[0]
+		turn, cancel := share(ctx, len(remotes))
+		c, err := dial(turn, remote)
+		outOfTurn := errors.Is(err, turn.Err()) && ctx.Err() == nil
+		cancel()
+		switch {
 		case err == nil:
 			return c, nil
+		case outOfTurn:
+			remotes = append(remotes, remote)
 		case errors.Is(err, ErrUnreachable):
 			failure = cmp.Or(failure, opError("dial", remote, err))
-		case errors.Is(err, ErrRefused):
+		case errors.Is(err, ErrRefused), isUnexplained(err):
 			failure = opError("dial", remote, err)
 		default:
 			return nil, opError("dial", remote, err)
 		}
 	}
 	return nil, failure
+}
+
+// share returns a context with one of n parts of the time that is left, as in package net.
+func share(ctx context.Context, n int) (context.Context, context.CancelFunc) {
+	const least = 2 * time.Second
+	deadline, ok := ctx.Deadline()
+	if !ok || n == 1 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, max(time.Until(deadline)/time.Duration(n), least))
 }
 
 func sameFamily(local, remote netip.AddrPort) error {

@@ -44,8 +44,9 @@ func Dial(ctx context.Context, address string) (*Conn, error) {
 }
 
 // Dial connects to a listener at host:port. It tries a name's addresses in
-// turn. A loopback address stands for one of this host's own, since no device
-// has one. Once it has returned, ctx has no effect.
+// turn, each for a share of the time. An empty host or a loopback address stands
+// for one of this host's own, since no device has one. Once it has returned, ctx
+// has no effect.
 //
 // The error is a [*net.OpError], which usually wraps [ErrRefused],
 // [ErrUnreachable], a [*RejectError] or the error of ctx.
@@ -93,7 +94,7 @@ func (d *Dialer) first(ctx context.Context, address string, then func(context.Co
 	if err != nil {
 		return nil, opError("dial", netip.AddrPort{}, err)
 	}
-	return firstToAnswer(ctx, address, func(remote netip.AddrPort) (*Conn, error) {
+	return firstToAnswer(ctx, address, func(ctx context.Context, remote netip.AddrPort) (*Conn, error) {
 		return attempt{Dialer: d, host: h, local: d.LocalAddr, remote: remote, then: then}.fromRightDevice(ctx)
 	})
 }

@@ -29,7 +29,7 @@ func TestDialErrors(t *testing.T) {
 			assert.ErrorIs(w, err, want)
 			assert.ErrorContains(w, err, "dial rdma "+address+": ")
 		}
-		for _, address := range []string{"192.0.2.1", ":7", "192.0.2.1:65536"} {
+		for _, address := range []string{"192.0.2.1", "192.0.2.1:65536"} {
 			_, err := cm.Dial(w.client.ctx, address)
 			assert.ErrorAs(w, err, new(*net.AddrError), address)
 		}

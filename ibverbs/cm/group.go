@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
+	"syscall"
 
 	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
@@ -20,6 +21,9 @@ type Group struct {
 	close      func() error // runs once
 }
 
+// errKernelUnsupported is the kernel's own ENOTSUPP, which has no name outside it.
+const errKernelUnsupported = syscall.Errno(524)
+
 // attachment names a group as the device does. Several IP addresses can share one.
 type attachment struct {
 	gid netip.Addr
@@ -28,7 +32,7 @@ type attachment struct {
 
 // Join makes the network deliver a group's datagrams to the queue pair, those
 // that it sends itself included. The address is an IP multicast one, of the IP
-// version of the local address.
+// version of the local address. On RoCE v2 Linux has only IPv4 groups.
 func (p *PacketConn) Join(ctx context.Context, group netip.Addr) (*Group, error) {
 	return p.join(ctx, group.Unmap(), false)
 }
@@ -61,6 +65,9 @@ func (p *PacketConn) join(ctx context.Context, group netip.Addr, sendOnly bool) 
 		}
 		return member.Join(group, sendOnly)
 	})
+	if group.Is6() && errors.Is(err, errKernelUnsupported) {
+		err = fmt.Errorf("%w: on RoCE v2 Linux joins only IPv4 groups", errors.ErrUnsupported)
+	}
 	if err == nil {
 		g.ah, err = p.createAH(to)
 	}

@@ -72,7 +72,7 @@ func (c *PacketConfig) Dial(ctx context.Context, address string) (p *PacketConn,
 	if err != nil {
 		return nil, nil, opError("dial", netip.AddrPort{}, err)
 	}
-	peer, err = firstToAnswer(ctx, address, func(remote netip.AddrPort) (*ibverbs.AH, error) {
+	peer, err = firstToAnswer(ctx, address, func(ctx context.Context, remote netip.AddrPort) (*ibverbs.AH, error) {
 		local, err := sourceFor(ctx, h, remote)
 		if err != nil {
 			return nil, err
@@ -215,7 +215,7 @@ func (p *PacketConn) LocalAddr() netip.AddrPort { return p.addr }
 // for [ibverbs.Send.To]. The handle is the caller's to close, and lasts as long
 // as the PD at most. Errors are as for [Dialer.Dial].
 func (p *PacketConn) Resolve(ctx context.Context, address string) (*ibverbs.AH, error) {
-	return firstToAnswer(ctx, address, func(remote netip.AddrPort) (*ibverbs.AH, error) { return p.resolve(ctx, remote) })
+	return firstToAnswer(ctx, address, func(ctx context.Context, remote netip.AddrPort) (*ibverbs.AH, error) { return p.resolve(ctx, remote) })
 }
 
 func (p *PacketConn) resolve(ctx context.Context, remote netip.AddrPort) (*ibverbs.AH, error) {

@@ -115,6 +115,13 @@ func (e *RejectError) Is(target error) bool {
 		target == ErrPeerShortage && gave(reasonShortage)
 }
 
+// isUnexplained matches the rejection that a kernel sends for an address on which
+// the port's listener is not. A program that gives no reason sends the same.
+func isUnexplained(err error) bool {
+	rejection, ok := errors.AsType[*RejectError](err)
+	return ok && rejection.Code == driver.RejectedByPeer && len(bytes.TrimRight(rejection.Reason, "\x00")) == 0
+}
+
 func isStale(err error) bool {
 	rejection, ok := errors.AsType[*RejectError](err)
 	return ok && rejection.Code == rejectStale

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -67,16 +66,16 @@ func (d *Dialer) dialEither(ctx context.Context, network, address string) (net.C
 		}()
 		return tcp, nil
 	}
-	switch <-done; {
-	case rdmaErr == nil:
+	if <-done; rdmaErr == nil {
 		return rdma, nil
-	case ctx.Err() != nil:
-		return nil, dialError(nil, ctx.Err())
-	case race.Err() != nil:
-		return nil, rdmaErr
 	}
 	e := opError("dial", nil, rdmaErr)
-	e.Err = fmt.Errorf("%w; and %w", e.Err, tcpErr)
+	switch {
+	case ctx.Err() != nil:
+		e.Err = ctx.Err()
+	case race.Err() == nil:
+		e.Err = fmt.Errorf("%w; and %w", e.Err, tcpErr)
+	}
 	return nil, e
 }
 
@@ -91,31 +90,32 @@ func (d *Dialer) dialTCP(ctx context.Context, name, address string) (net.Conn, e
 	return dialer.DialContext(ctx, name, address)
 }
 
-// listenBoth listens with TCP, and on the same port with RDMA if the host can.
+// listenBoth listens with RDMA if the host can, and with TCP. RDMA chooses the
+// address, since of a name's addresses package net may take one that no device has.
 func (c *ListenConfig) listenBoth(ctx context.Context, address string) (net.Listener, error) {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, opError("listen", nil, err)
-	}
+	tcpConfig := net.ListenConfig{KeepAlive: c.KeepAlive}
 	for try := 1; ; try++ {
-		tcp, err := (&net.ListenConfig{KeepAlive: c.KeepAlive}).Listen(ctx, "tcp", address)
-		if err != nil {
+		rdma, err := c.listenRDMA(ctx, address)
+		if errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, ibverbs.ErrInvalid) {
 			return nil, err
 		}
-		rdma, err := c.listenRDMA(ctx, net.JoinHostPort(host, strconv.Itoa(tcp.Addr().(*net.TCPAddr).Port)))
-		taken := errors.Is(err, syscall.EADDRINUSE)
-		switch {
-		case err == nil:
-			return newDualListener(rdma, tcp), nil
-		case !taken && !errors.Is(err, ibverbs.ErrInvalid):
+		if err != nil {
+			tcp, err := tcpConfig.Listen(ctx, "tcp", address)
+			if err != nil {
+				return nil, err
+			}
 			return newDualListener(tcp), nil
 		}
-		if _ = tcp.Close(); !taken {
+		tcp, err := tcpConfig.Listen(ctx, "tcp", rdma.Addr().String())
+		if err == nil {
+			return newDualListener(rdma, tcp), nil
+		}
+		if _ = rdma.Close(); !errors.Is(err, syscall.EADDRINUSE) {
 			return nil, err
 		}
-		if port != "" && port != "0" || try == portTries {
+		if _, port, _ := net.SplitHostPort(address); port != "" && port != "0" || try == portTries {
 			e := opError("listen", nil, err)
-			e.Err = fmt.Errorf("%w; on iWARP, whose ports are TCP's, TCPFallback cannot share one: "+
+			e.Err = fmt.Errorf("%w for TCP; on iWARP, whose ports are TCP's, TCPFallback cannot share one: "+
 				"listen on one port without it, and on another with net.Listen", e.Err)
 			return nil, e
 		}
@@ -160,7 +160,7 @@ func (l *dualListener) forward(part net.Listener) {
 	}
 }
 
-func (l *dualListener) Addr() net.Addr { return l.parts[len(l.parts)-1].Addr() }
+func (l *dualListener) Addr() net.Addr { return l.parts[0].Addr() }
 
 func (l *dualListener) Accept() (net.Conn, error) {
 	select {

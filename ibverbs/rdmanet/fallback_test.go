@@ -109,3 +109,13 @@ func TestOnIWARPFallbackSendsNoHandshake(t *testing.T) {
 	_, receives := w.server.Posted()
 	assert.Zero(t, receives)
 }
+
+func TestFallbackNamesTheAddressThatTimedOut(t *testing.T) {
+	w := onLoopback(t, "")
+	silent, err := cm.Listen(w.Server, w.Host+":0")
+	require.NoError(t, err)
+	defer silent.Close()
+	_, err = (&rdmanet.Dialer{TCPFallback: true, DialTimeout: 50 * time.Millisecond}).Dial(w.Client, silent.Addr().String())
+	w.ExpectError(err, "dial", context.DeadlineExceeded)
+	assert.ErrorContains(t, err, silent.Addr().String())
+}

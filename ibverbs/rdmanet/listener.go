@@ -3,10 +3,12 @@ package rdmanet
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/genverbs/verbs/ibverbs/cm"
@@ -15,10 +17,13 @@ import (
 
 const (
 	// handshakeLimit is how long a peer may take to answer, and crowdedLimit how
-	// long it may while the backlog is full.
+	// long it may while another waits for its place in the backlog.
 	handshakeLimit = 30 * time.Second
 	crowdedLimit   = 2 * time.Second
 )
+
+var errStalled = fmt.Errorf("%w: the peer left its handshake unfinished for %v, or for %v while others waited",
+	syscall.ETIMEDOUT, handshakeLimit, crowdedLimit)
 
 // listener completes handshakes in the background, as a kernel does for TCP.
 type listener struct {
@@ -61,25 +66,23 @@ func (l *listener) Close() error {
 	return nil
 }
 
+// run starts a handshake for each request. When one has waited crowdedLimit for
+// a place, it tells the handshakes that are under way.
 func (l *listener) run() {
-	for l.life.Err() == nil {
-		l.serve()
-	}
-}
-
-// serve starts handshakes until the backlog has been full for crowdedLimit, and
-// then abandons those that are not done.
-func (l *listener) serve() {
-	handshakes, abandon := context.WithCancel(l.life)
-	defer abandon()
-	for l.takePlace() {
+	crowded := make(chan struct{})
+	for {
 		request, peer, ok := l.next()
+		for ok && !l.takePlace() {
+			close(crowded)
+			crowded, ok = make(chan struct{}), l.life.Err() == nil
+		}
 		if !ok {
 			return
 		}
+		notice := crowded
 		l.work.Go(func() {
 			defer func() { <-l.places }()
-			l.answer(handshakes, request, peer)
+			l.answer(request, peer, notice)
 		})
 	}
 }
@@ -113,9 +116,9 @@ func (l *listener) takePlace() bool {
 	return false
 }
 
-func (l *listener) answer(ctx context.Context, request *cm.Request, peer rsocket.Hello) {
+func (l *listener) answer(request *cm.Request, peer rsocket.Hello, crowded <-chan struct{}) {
 	z, release := l.budget.take(l.settings)
-	h, ok := l.establish(ctx, request, peer, z)
+	h, ok := l.establish(request, peer, z, crowded)
 	if !ok {
 		release()
 		return
@@ -128,7 +131,7 @@ func (l *listener) answer(ctx context.Context, request *cm.Request, peer rsocket
 	}
 }
 
-func (l *listener) establish(ctx context.Context, request *cm.Request, peer rsocket.Hello, z sizes) (handshake, bool) {
+func (l *listener) establish(request *cm.Request, peer rsocket.Hello, z sizes, crowded <-chan struct{}) (handshake, bool) {
 	link, err := request.Open(l.settings.link(z))
 	if err != nil {
 		if !errors.Is(err, cm.ErrDisconnected) {
@@ -146,9 +149,20 @@ func (l *listener) establish(ctx context.Context, request *cm.Request, peer rsoc
 		_ = link.Reject(cm.Shortage(err)) // fails only if the peer has gone
 		return handshake{}, false
 	}
-	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
+	// The peer's time starts here, however long this end took to make its buffers.
+	ctx, cancel := context.WithTimeout(l.life, handshakeLimit)
 	defer cancel()
-	if link.Establish(ctx, h.hello()) != nil {
+	defer time.AfterFunc(crowdedLimit, func() {
+		select {
+		case <-crowded:
+			cancel()
+		case <-ctx.Done():
+		}
+	}).Stop()
+	if err := link.Establish(ctx, h.hello()); err != nil {
+		if errors.Is(err, ctx.Err()) && l.life.Err() == nil {
+			l.rejected(request, errStalled)
+		}
 		_ = link.Close()
 		return handshake{}, false
 	}

@@ -1,6 +1,7 @@
 package rdmanet_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"net/netip"
@@ -86,7 +87,8 @@ func TestStalledHandshakesDoNotStallAccept(t *testing.T) {
 			_, client := memoryHost(t, network)
 			slow, slowClient := memoryHost(t, network)
 			w := streamtest.NewWorld(t, client, server, device.Addr().String())
-			listener := w.Listen(rdmanet.ListenConfig{Backlog: 3})
+			reasons := make(chan error, stalled)
+			listener := w.Listen(rdmanet.ListenConfig{Backlog: 3, OnReject: func(_ netip.AddrPort, err error) { reasons <- err }})
 			address := listener.Addr().String()
 			t.Cleanup(synctest.Wait)
 
@@ -112,8 +114,44 @@ func TestStalledHandshakesDoNotStallAccept(t *testing.T) {
 			start := time.Now()
 			w.Say(w.Dial(rdmanet.Dialer{}, address), w.Accept(listener), "served")
 			assert.Equal(t, delay, time.Since(start))
+			for range stalled {
+				assert.ErrorIs(t, <-reasons, syscall.ETIMEDOUT)
+			}
+			assert.Equal(t, cmp.Or(delay, 30*time.Second), time.Since(start))
 		})
 	}
+}
+
+func TestAHandshakeIsNotDroppedForTheListenersOwnDelay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := memdev.Test(t, 1)
+		device, server := memoryHost(t, network)
+		_, client := memoryHost(t, network)
+		w := streamtest.NewWorld(t, client, server, device.Addr().String())
+		listener := w.Listen(rdmanet.ListenConfig{Backlog: 1})
+		device.Intercept(func(v memdev.Verb) error {
+			if v == memdev.RegMR {
+				time.Sleep(time.Second)
+			}
+			return nil
+		})
+		var dials []func() error
+		for range 2 {
+			dials = append(dials, streamtest.Go(func() error {
+				conn, err := rdmanet.Dial(client, listener.Addr().String())
+				if err == nil {
+					err = conn.Close()
+				}
+				return err
+			}))
+		}
+		for range dials {
+			w.Accept(listener)
+		}
+		for _, dialled := range dials {
+			assert.NoError(t, dialled())
+		}
+	})
 }
 
 func TestAListenerSurvivesAShortage(t *testing.T) {

@@ -4,6 +4,7 @@ package cm
 
 import (
 	"errors"
+	"net"
 	"net/netip"
 	"os"
 	"strings"
@@ -159,6 +160,12 @@ func TestMulticast(t *testing.T) {
 	t.Run("members answer", membersAnswer)
 	t.Run("a member that only sends", memberThatOnlySends)
 	t.Run("mckey", withMckey)
+	t.Run("IPv6 is refused", func(t *testing.T) {
+		w := beginUnchecked(t)
+		_, err := w.listenPacket(net.JoinHostPort(ipv6, "0")).Join(w.ctx, netip.MustParseAddr("ff0e::5"))
+		assert.ErrorIs(t, err, errors.ErrUnsupported)
+		assert.ErrorContains(t, err, "only IPv4 groups")
+	})
 }
 
 func membersAnswer(t *testing.T) {

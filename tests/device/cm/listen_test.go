@@ -126,6 +126,8 @@ func TestHostName(t *testing.T) {
 127.0.1.1 both.test
 192.0.2.1 both.test
 127.0.1.1 debian.test
+2001:db8::1 dual.test
+192.0.2.1 dual.test
 `), 0o644))
 		require.NoError(t, syscall.Mount(hosts, "/etc/hosts", "", syscall.MS_BIND, ""))
 		defer func() { assert.NoError(t, syscall.Unmount("/etc/hosts", 0)) }()
@@ -136,6 +138,13 @@ func TestHostName(t *testing.T) {
 		listener := w.listen(name)
 		assert.Equal(t, bound, listener.Addr().Addr().String())
 		w.carries(w.pair(listener, cm.Dialer{}, dialAddress(name, listener)))
+	}
+	// Whichever address comes first, one of these listeners is not on it.
+	for _, host := range []string{"0.0.0.0", ipv6} {
+		listener := w.listen(host)
+		for _, name := range []string{"dual.test", ""} {
+			w.carries(w.pair(listener, cm.Dialer{}, dialAddress(name, listener)))
+		}
 	}
 }
 

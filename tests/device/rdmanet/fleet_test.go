@@ -5,6 +5,7 @@ package rdmanet
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -151,4 +152,36 @@ func TestFallbackToAServiceWithOnlyTCP(t *testing.T) {
 	require.NoError(t, err)
 	defer server.Close()
 	w.Say(client, server, "hello")
+}
+
+// Package net would take each name's first address, which other hosts lack or this one does.
+func TestFallbackListensOnOneAddressOfAName(t *testing.T) {
+	w := begin(t)
+	hosts := filepath.Join(t.TempDir(), "hosts")
+	require.NoError(t, os.WriteFile(hosts, []byte("127.0.1.1 own.test\n192.0.2.99 moved.test\n192.0.2.1 own.test moved.test\n"), 0o644))
+	require.NoError(t, syscall.Mount(hosts, "/etc/hosts", "", syscall.MS_BIND, ""))
+	defer func() { assert.NoError(t, syscall.Unmount("/etc/hosts", 0)) }()
+	w.eventually("the resolver to read the file again", func() bool {
+		_, err := net.DefaultResolver.LookupHost(w.Client, "own.test")
+		return err == nil
+	})
+	for _, name := range []string{"own.test", "moved.test", "0.0.0.0"} {
+		listener, err := (&rdmanet.ListenConfig{TCPFallback: true}).Listen(w.Server, name+":0")
+		if onSiw() {
+			w.ExpectError(err, "listen", syscall.EADDRINUSE)
+			continue
+		}
+		require.NoError(t, err)
+		for _, address := range []string{listener.Addr().String(), fmt.Sprint(host, ":", port(listener))} {
+			for _, dial := range []func(context.Context, string, string) (net.Conn, error){new(rdmanet.Dialer).DialContext, new(net.Dialer).DialContext} {
+				client, err := dial(w.Client, "tcp", address)
+				require.NoError(t, err, name)
+				server, err := listener.Accept()
+				require.NoError(t, err)
+				w.Say(client, server, "hello")
+				require.NoError(t, errors.Join(client.Close(), server.Close()))
+			}
+		}
+		require.NoError(t, listener.Close())
+	}
 }

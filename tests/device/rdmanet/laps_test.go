@@ -8,20 +8,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/genverbs/verbs/internal/testenv"
 )
 
 // racers are two processes that make round trips when asked.
 type racers struct{ client, server program }
 
-func (w world) startRacers(size int, command func(side string) []string) racers {
+func (w world) startRacers(size int, command ...string) racers {
 	start := func(side string, port int) program {
-		args := append(command(side), side, host, strconv.Itoa(port), strconv.Itoa(size))
+		args := append(slices.Clone(command), side, host, strconv.Itoa(port), strconv.Itoa(size))
 		return w.start(args[0], args[1:]...)
 	}
 	server := start("listen", 0)
@@ -42,24 +39,17 @@ func (r racers) finish() {
 	r.server.succeeds()
 }
 
-func inGo(string) []string { return []string{os.Args[0], "role"} }
-
-func (w world) inC() func(string) []string {
-	path := filepath.Join(w.TempDir(), "laps")
-	w.run("gcc -O2 -o " + path + " testdata/laps.c -lrdmacm")
-	return func(string) []string { return []string{path} }
-}
-
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // Each iteration is a lap in Go and one in C. Run it with -benchtime 15x.
 func BenchmarkAgainstRsockets(b *testing.B) {
-	inC := beginUnchecked(b).inC()
+	inC := filepath.Join(b.TempDir(), "laps")
+	beginUnchecked(b).run("gcc -O2 -o " + inC + " testdata/laps.c -lrdmacm")
 	for _, test := range []struct{ size, trips int }{{64, 500}, {1 << 20, 4}} {
 		b.Run(fmt.Sprint("bytes=", test.size), func(b *testing.B) {
 			w := beginUnchecked(b)
 			w.Client = b.Context() // the VM may take many minutes
-			ours, theirs := w.startRacers(test.size, inGo), w.startRacers(test.size, inC)
+			ours, theirs := w.startRacers(test.size, os.Args[0], "role"), w.startRacers(test.size, inC)
 			ours.lap(test.trips)
 			theirs.lap(test.trips)
 			var goTimes, cTimes, ratios []float64
@@ -75,39 +65,4 @@ func BenchmarkAgainstRsockets(b *testing.B) {
 			b.ReportMetric(median(ratios), "×C")
 		})
 	}
-}
-
-// systemCalls counts those of both processes and all their threads, from start to exit.
-func (w world) systemCalls(command func(string) []string, trips int) (total int) {
-	dir := w.TempDir()
-	r := w.startRacers(64, func(side string) []string {
-		return append([]string{testenv.Tool(w, "strace"), "-f", "-c", "-U", "calls,name", "-o", filepath.Join(dir, side)}, command(side)...)
-	})
-	r.lap(trips)
-	r.finish()
-	for _, side := range []string{"listen", "dial"} {
-		summary, err := os.ReadFile(filepath.Join(dir, side))
-		require.NoError(w, err)
-		if testing.Verbose() {
-			w.Logf("%s, %d round trips:\n%s", side, trips, summary)
-		}
-		fields := strings.Fields(string(summary))
-		n, err := strconv.Atoi(fields[len(fields)-2])
-		require.NoError(w, err)
-		total += n
-	}
-	return total
-}
-
-// It takes the difference between a short run and a long one. Run it with -benchtime 1x.
-func BenchmarkSystemCalls(b *testing.B) {
-	const trips = 1000
-	w := beginUnchecked(b)
-	w.Client = b.Context()
-	for b.Loop() {
-		for unit, command := range map[string]func(string) []string{"calls/trip": inGo, "C-calls/trip": w.inC()} {
-			b.ReportMetric(float64(w.systemCalls(command, 1+trips)-w.systemCalls(command, 1))/trips, unit)
-		}
-	}
-	b.ReportMetric(0, "ns/op")
 }
