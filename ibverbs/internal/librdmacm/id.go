@@ -25,6 +25,7 @@ type id struct {
 	// families resets IPv4's connections on iWARP.
 	ipv4         *rdmacm.CMID
 	trafficClass uint8
+	loopback     netip.Addr       // that a listener asked for
 	anyPort      bool             // the kernel chose the dialler's port
 	group        *rdmacm.Sockaddr // that it has joined
 
@@ -90,6 +91,9 @@ func (i *id) ResolveRoute() error {
 
 func (i *id) Route() driver.Route {
 	local, remote := withZones(rdmacm.GetLocalAddr(i.raw).AddrPort(), rdmacm.GetPeerAddr(i.raw).AddrPort())
+	if i.loopback.IsValid() {
+		local = netip.AddrPortFrom(i.loopback, local.Port())
+	}
 	return driver.Route{Local: local, Remote: remote, Context: i.raw.Verbs, Port: i.raw.PortNum}
 }
 

@@ -12,6 +12,14 @@ import (
 )
 
 func (i *id) Bind(local netip.AddrPort) (err error) {
+	// The kernel takes a loopback address for a wildcard, but Soft-iWARP then listens
+	// on that address alone, and a dial to it goes to another: see ownAddress.
+	if ip := local.Addr(); ip.IsLoopback() {
+		i.loopback, local = ip, netip.AddrPortFrom(netip.IPv6Unspecified(), local.Port())
+		if ip.Is4() {
+			local = netip.AddrPortFrom(netip.IPv4Unspecified(), local.Port())
+		}
+	}
 	if local.Addr() != netip.IPv6Unspecified() {
 		return i.explainBind(local, i.channel.bind(i.raw, local))
 	}
@@ -21,7 +29,7 @@ func (i *id) Bind(local netip.AddrPort) (err error) {
 	}); err != nil {
 		return err
 	}
-	if err := i.channel.bind(i.raw, local); err != nil {
+	if err := i.channel.bind(i.raw, local); err != nil || i.loopback.IsValid() {
 		return i.explainBind(local, err)
 	}
 	if i.ipv4, err = i.channel.create(i, i.raw.PS); err != nil {
