@@ -1,8 +1,6 @@
 package ibverbs
 
 import (
-	"errors"
-
 	"github.com/genverbs/verbs/ibverbs/internal/errs"
 )
 
@@ -49,8 +47,6 @@ var (
 	// ErrRange means that a request reaches outside its local or remote region.
 	ErrRange = errs.ErrRange
 )
-
-func isQueueFull(err error) bool { return errors.Is(err, ErrQueueFull) }
 
 func invalid(format string, args ...any) error { return errs.Invalid(format, args...) }
 

@@ -63,9 +63,10 @@ func TestAMessageIsPolledBeforeItsRegionIsDeregistered(t *testing.T) {
 
 			var polled uint64
 			device.Intercept(func(verb memdev.Verb) error {
-				if verb == memdev.PollCQ {
+				switch verb {
+				case memdev.PollCQ:
 					polled++
-				} else if verb == memdev.DeregMR {
+				case memdev.DeregMR:
 					assert.NotZero(t, polled)
 				}
 				return nil

@@ -102,7 +102,7 @@ func (i safeImpl) job(tb testing.TB, w work) job {
 }
 
 // background is never done, but costs a call as much as a program's own context does.
-var background, _ = context.WithCancel(context.Background()) //nolint:govet // see above
+var background, _ = context.WithCancel(context.Background())
 
 func (q *safeQueues) postOps(w work) loop {
 	qp, sends, from, to := q.qp, q.sends, q.from[:len(q.sends)], q.to[0].Remote()
