@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,9 @@ import (
 // parameters on as a whole argument, which gives them their types.
 func forwarder(ast *cc.AST, m *cpp.Macro) string {
 	body := m.Body()
+	for len(body) > 2 && body[0] == "(" && body[len(body)-1] == ")" {
+		body = body[1 : len(body)-1]
+	}
 	args, ok := callArguments(body)
 	if !ok {
 		return ""
@@ -33,7 +37,7 @@ func forwarder(ast *cc.AST, m *cpp.Macro) string {
 		if spelling == "" {
 			return ""
 		}
-		params, names = append(params, spelling), append(names, declared[i].Name())
+		params, names = append(params, spelling), append(names, cmp.Or(declared[i].Name(), unnamed(i)))
 	}
 	return functionProbe(forwarderProbe, m.Name, params, names)
 }
@@ -51,22 +55,28 @@ func isUsedOtherwise(name string, args []string, declared []*cc.Parameter, i int
 	return false
 }
 
-// parameterSource returns the text of f's i-th parameter, or "" if it has no name.
+// parameterSource returns the text of f's i-th parameter, which has a name, or "".
 func parameterSource(f *cc.Declarator, i int) string {
 	types := f.DirectDeclarator.ParameterTypeList
 	if types == nil {
 		return ""
 	}
 	list := types.ParameterList
-	for ; i > 0 && list != nil; i-- {
+	for n := 0; n < i && list != nil; n++ {
 		list = list.ParameterList
 	}
-	if list == nil || list.ParameterDeclaration.Declarator == nil {
+	if list == nil {
 		return ""
 	}
 	var words []string
 	for _, t := range cc.NodeTokens(list.ParameterDeclaration) {
 		words = append(words, t.SrcStr())
+	}
+	if list.ParameterDeclaration.Declarator == nil {
+		if slices.Contains(words, "(") || slices.Contains(words, "[") {
+			return "" // the name would not go at the end
+		}
+		words = append(words, unnamed(i))
 	}
 	return strings.Join(words, " ")
 }

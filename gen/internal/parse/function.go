@@ -33,7 +33,7 @@ func (u *unit) prototype(name string, t *cc.FunctionType, at cc.Node, linkage mo
 	for i, p := range parameters(t) {
 		param := &model.Param{Name: p.Name(), Type: u.parameterType(p, at)}
 		if param.Name == "" {
-			param.Name = fmt.Sprintf("arg%d", i)
+			param.Name = unnamed(i)
 		}
 		if array, ok := p.Type().Undecay().(*cc.ArrayType); ok && !array.IsVLA() {
 			param.Type.Len = u.arrayLen(array, at)
@@ -44,6 +44,9 @@ func (u *unit) prototype(name string, t *cc.FunctionType, at cc.Node, linkage mo
 	u.needCompleteIfRecord(f.Result, at)
 	return f
 }
+
+// unnamed is the name of the i-th parameter, if the header gives none.
+func unnamed(i int) string { return fmt.Sprint("arg", i) }
 
 func (u *unit) needCompleteIfRecord(t *model.Type, at cc.Node) {
 	if t.Kind == model.KindRecord {

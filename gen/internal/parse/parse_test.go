@@ -265,3 +265,13 @@ func TestAMacroHidesTheFunctionThatItShadows(t *testing.T) {
 	assert.Equal(t, []string{"ops.get"}, f.Slots)
 	assert.Len(t, p.Functions, 2)
 }
+
+func TestAMacroThatOnlyCallsHasTheFunctionsTypes(t *testing.T) {
+	p := load(t, `int f(const char *, unsigned long, int flags);
+		#define unnamed(s, n) f(s, n, 0)
+		#define bracketed(flags) ((f("", 0, (flags))))
+		#define twice(flags) (f("", 0, flags)) + (f("", 0, 1))`)
+	assert.Equal(t, "func(*char, uint64) int32", typeOf(p.Function("unnamed")).String())
+	assert.Equal(t, "func(int32) int32", typeOf(p.Function("bracketed")).String())
+	assert.Nil(t, p.Function("twice"))
+}
