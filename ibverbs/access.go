@@ -31,6 +31,8 @@ const (
 
 	// pinned is what a region has that is not OnDemand. The device never sees it.
 	pinned Access = 1 << 31
+	// addressable is what a region has whose addresses are known to be the process's.
+	addressable Access = 1 << 30
 
 	remoteRights = RemoteWrite | RemoteRead | RemoteAtomic
 	knownAccess  = LocalWrite | remoteRights | RemoteFlushGlobal | RemoteFlushPersistent | WindowBind | OnDemand | RelaxedOrdering

@@ -32,8 +32,8 @@ func (b Buffer) Slice(from, to int) Buffer {
 // Len returns the buffer's size in bytes.
 func (b Buffer) Len() int { return max(b.length, 0) }
 
-// Bytes returns the buffer's memory. It is nil for a dmabuf, and for a range
-// that is out of bounds.
+// Bytes returns the buffer's memory. It is nil where [MR.Bytes] is, and for a
+// range that is out of bounds.
 func (b Buffer) Bytes() []byte {
 	if b.mr == nil || b.mr.bytes == nil || b.length < 0 {
 		return nil
@@ -94,7 +94,9 @@ func (b *Buffer) check(pd *PD, need Access) error {
 	case b.mr.pd != pd:
 		return invalid("a buffer's region belongs to another PD")
 	case need&LocalWrite != 0 && b.mr.bytes == nil && pd.node.device.quirks.CopiesSmallReceives:
-		return fmt.Errorf("filling a dmabuf by a receive or a read: %w: the provider would copy a small one to a wrong address", errors.ErrUnsupported)
+		return fmt.Errorf("filling a dmabuf or an adopted region by a receive or a read: %w: the provider would copy a small one to a wrong address", errors.ErrUnsupported)
+	case need&^b.mr.access&addressable != 0:
+		return fmt.Errorf("a raw packet in a dmabuf or an adopted region: %w: the provider would copy its header from a wrong address", errors.ErrUnsupported)
 	case need&^b.mr.access&pinned != 0:
 		return fmt.Errorf("a buffer that is OnDemand: %w: the device cannot fault pages in for this operation and type of QP", errors.ErrUnsupported)
 	case need&^b.mr.access != 0:

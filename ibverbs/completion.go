@@ -2,6 +2,7 @@ package ibverbs
 
 import (
 	"fmt"
+	"time"
 	"unsafe"
 
 	"github.com/genverbs/verbs"
@@ -129,12 +130,24 @@ func (c Completion) SourceLID() uint16 {
 func (c Completion) HasGRH() bool { return c.IsRecv() && c.flags&verbs.IBV_WC_GRH != 0 }
 
 // Timestamp returns when the request completed, in ticks of the device's
-// clock, if its CQ was created with [CQConfig.Timestamps].
+// clock, if its CQ was created with [CQConfig.Timestamps]. See [Device.Time].
 func (c Completion) Timestamp() (uint64, bool) {
 	if c.status != verbs.IBV_WC_SUCCESS || c.flags&pollex.WithTimestamp == 0 {
 		return 0, false
 	}
 	return uint64(c.stampTop)<<48 | uint64(c.stampMid)<<32 | uint64(c.vendorErr), true
+}
+
+// Time converts a [Completion.Timestamp] to the time of the device's wall clock,
+// which is the host's only if something such as phc2sys keeps them together. Call
+// it soon, since an adapter's counter wraps. It works on mlx5, and other
+// devices give [errors.ErrUnsupported].
+func (d *Device) Time(ticks uint64) (time.Time, error) {
+	ns, err := use(d, func() (uint64, error) { return d.driver.WallClock(ticks) })
+	if err != nil {
+		return time.Time{}, during("convert timestamp", err)
+	}
+	return time.Unix(0, int64(ns)), nil
 }
 
 // String describes the completion for a log.

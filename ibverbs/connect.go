@@ -41,7 +41,7 @@ type ConnectConfig struct {
 func (qp *QP) Connect(peer Endpoint, config ConnectConfig) error {
 	return qp.controlled(func() error {
 		if qp.transport.ready != nil {
-			return invalid("a datagram or DC QP has no connection: use CreateAH")
+			return invalid("%s has no connection: a datagram or DC QP takes addresses from CreateAH", qp.transport.name)
 		}
 		if d := qp.node.device; d.transport == verbs.IBV_TRANSPORT_IWARP {
 			return d.Supports(FeatureConnect)

@@ -39,7 +39,7 @@ type Device struct {
 
 	// raw keeps apart the calls that hand out or adopt raw queues.
 	raw sync.Mutex
-	// adopting keeps a QP from being adopted twice. It comes before raw.
+	// adopting keeps an object from being adopted twice. It comes before raw.
 	adopting sync.Mutex
 
 	// mu guards the tables, by which events find their subjects.
@@ -48,6 +48,7 @@ type Device struct {
 	cqs      map[*verbs.CQ]*CQ
 	qps      map[*verbs.QP]*QP
 	srqs     map[*verbs.SRQ]*SRQ
+	mrs      map[*verbs.MR]*MR
 	pools    map[*MR]*Pool
 }
 
@@ -101,6 +102,7 @@ func newDevice(opened driver.Device, owned bool, options []Option) (_ *Device, e
 		cqs:      map[*verbs.CQ]*CQ{},
 		qps:      map[*verbs.QP]*QP{},
 		srqs:     map[*verbs.SRQ]*SRQ{},
+		mrs:      map[*verbs.MR]*MR{},
 		pools:    map[*MR]*Pool{},
 	}
 	d.node.device, d.takesDCI = d, sync.OnceValue(d.tryDCI)

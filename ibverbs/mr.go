@@ -17,7 +17,7 @@ type MR struct {
 
 	rkey   uint32
 	length int
-	bytes  []byte // nil for a dmabuf
+	bytes  []byte // nil for a dmabuf and an adopted region
 	huge   bool
 	// private marks a ring's region, whose memory stays for as long as anything has it.
 	private bool
@@ -27,7 +27,7 @@ type MR struct {
 	node    node
 }
 
-// Bytes returns the region's memory, or nil for a dmabuf.
+// Bytes returns the region's memory, or nil for a dmabuf and an adopted region.
 func (mr *MR) Bytes() []byte { return mr.bytes }
 
 // Len returns the region's size in bytes.

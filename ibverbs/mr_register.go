@@ -1,8 +1,10 @@
 package ibverbs
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"os"
 	"runtime"
 	"unsafe"
 
@@ -83,31 +85,76 @@ func (pd *PD) register(memory []byte, access Access, free func(), parents ...obj
 }
 
 // RegisterDMABuf registers size bytes of a dmabuf, such as a GPU's memory,
-// starting at offset. The descriptor stays the caller's.
+// starting at offset. The descriptor stays the caller's. It calls ibv_reg_dmabuf_mr.
 func (pd *PD) RegisterDMABuf(fd int, offset uint64, size int, access Access) (*MR, error) {
+	return pd.RegisterDMABufAt(fd, offset, size, offset, access)
+}
+
+// RegisterDMABufAt is [PD.RegisterDMABuf] for a region whose first byte peers
+// know by addr, such as a GPU's virtual address. That must lie as far into a page as offset does.
+func (pd *PD) RegisterDMABufAt(fd int, offset uint64, size int, addr uint64, access Access) (*MR, error) {
 	mr, err := use(pd, func() (*MR, error) {
-		if err := errors.Join(pd.checkRegion(size, access), inRange("the descriptor", fd, math.MaxInt32)); err != nil {
+		if err := errors.Join(pd.checkRegion(size, access), checkAddress(addr, size), inRange("the descriptor", fd, math.MaxInt32)); err != nil {
 			return nil, err
 		}
-		d, mr := pd.node.device, &MR{addr: offset, length: size}
+		if page := uint64(os.Getpagesize()); addr%page != offset%page {
+			return nil, invalid("the address %#x and the offset %#x differ within a page", addr, offset)
+		}
+		d, mr := pd.node.device, &MR{addr: addr, length: size}
 		fd, release, err := d.keepForSink(fd, access)
 		if err != nil {
 			return nil, err
 		}
 		raw, err := mr.register(d, access, func(flags verbs.AccessFlags) (*verbs.MR, error) {
-			return d.driver.RegDMABufMR(pd.raw, int32(fd), offset, uint64(size), flags)
+			return d.driver.RegDMABufMR(pd.raw, int32(fd), offset, uint64(size), addr, flags)
 		})
 		if err != nil {
 			release()
 			return nil, err
 		}
 		pd.adoptRegion(mr, raw, access, func() {}, release, nil)
-		if d.quirks.CopiesSmallReceives { // see Buffer.check
-			mr.access &^= LocalWrite
-		}
 		return mr, nil
 	})
 	return mr, during("register dmabuf", err)
+}
+
+// AdoptMR makes buffers of a region that was registered in this domain through
+// package verbs or a vendor's API. access is what it was registered with, and
+// addr is the address of its first byte in requests: 0 for device memory and for
+// an implicit on-demand region, whose offsets are the process's addresses.
+//
+// Unless there is an error, the region is the MR's from then on. Close
+// deregisters it, since nothing else keeps the device from the memory. The memory
+// stays the caller's, to keep in place while it is in use, and [MR.Bytes] is nil.
+func (pd *PD) AdoptMR(raw *verbs.MR, addr uint64, access Access) (*MR, error) {
+	mr, err := use(pd, func() (*MR, error) {
+		d := pd.node.device
+		d.adopting.Lock()
+		defer d.adopting.Unlock()
+		switch {
+		case raw == nil || !pd.is(raw.PD):
+			return nil, invalid("the region was not registered in this PD")
+		case lookUp(d, d.mrs, raw) != nil:
+			return nil, invalid("the region is already in use by this package")
+		}
+		mr := &MR{addr: addr, length: int(min(raw.Length, math.MaxInt))}
+		if err := cmp.Or(pd.checkRegion(mr.length, access), checkAddress(addr, mr.length)); err != nil {
+			return nil, err
+		}
+		if d.sinkAccess(access) != access {
+			mr.sink = &readSink{register: func() (*verbs.MR, error) { return nil, invalid("an adopted region needs RemoteWrite for that") }}
+		}
+		pd.adoptRegion(mr, raw, access, func() {}, nil, nil)
+		return mr, nil
+	})
+	return mr, during("adopt region", err)
+}
+
+func checkAddress(addr uint64, size int) error {
+	if size > 0 && addr+uint64(size-1) < addr {
+		return invalid("%d bytes at %#x pass the end of memory", size, addr)
+	}
+	return nil
 }
 
 func (pd *PD) checkRegion(size int, access Access) error {
@@ -127,11 +174,18 @@ func (pd *PD) adoptRegion(mr *MR, raw *verbs.MR, access Access, unpin, free func
 	if access&OnDemand == 0 {
 		mr.access |= pinned
 	}
+	d := pd.node.device
+	if mr.bytes != nil {
+		mr.access |= addressable
+	} else if d.quirks.CopiesSmallReceives { // see Buffer.check
+		mr.access &^= LocalWrite
+	}
+	register(d, d.mrs, raw, mr)
 	destroy := func() error {
 		mr.closed.Store(true)
 		pd.closures.Add(1)
 		pd.stopUsersOf(mr)
-		d := pd.node.device
+		unregister(d, d.mrs, raw)
 		err := mr.sink.close(d)
 		if err == nil {
 			err = d.destroyed(d.driver.DeregMR(raw))

@@ -69,8 +69,8 @@ func (qp *QP) checkBind(mw *MW, buffer Buffer, access Access) error {
 		return invalid("the window is not of the QP's PD")
 	case mw.node.Closed():
 		return ErrClosed
-	case qp.takesDatagrams():
-		return invalid("a datagram QP cannot bind a window")
+	case qp.takesDatagrams() || !qp.transport.ops.has(OpWrite):
+		return invalid("only a connected QP that sends can bind a window")
 	case access&^remoteRights != 0:
 		return invalid("a window cannot give %v", access&^remoteRights)
 	case buffer.length == 0:

@@ -49,6 +49,11 @@ func (pd *PD) Close() error { return closeObject(pd) }
 // Raw returns the domain's handle, or nil after Close.
 func (pd *PD) Raw() *verbs.PD { return handle(pd, func() *verbs.PD { return pd.raw }) }
 
+// is reports whether raw is the domain or a parent domain of it, which has the same handle.
+func (pd *PD) is(raw *verbs.PD) bool {
+	return raw != nil && raw.Context == pd.raw.Context && raw.Handle == pd.raw.Handle
+}
+
 func (pd *PD) addUser(qp *QP) {
 	pd.mu.Lock()
 	defer pd.mu.Unlock()

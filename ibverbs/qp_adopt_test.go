@@ -81,7 +81,7 @@ func TestAdoptQPNamesWhatIsWrong(t *testing.T) {
 		"this PD": func(raw *verbs.QP) { raw.PD = new(verbs.PD) },
 		"AdoptCQ": func(raw *verbs.QP) { raw.RecvCQ = new(verbs.CQ) },
 		"SRQ":     func(raw *verbs.QP) { raw.SRQ = new(verbs.SRQ) },
-		"Type":    func(raw *verbs.QP) { raw.QPType = verbs.IBV_QPT_RAW_PACKET },
+		"Type":    func(raw *verbs.QP) { raw.QPType = 99 },
 	} {
 		raw := *hw.Raw
 		change(&raw)

@@ -66,6 +66,9 @@ const (
 func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	qp, err := use(pd, func() (*QP, error) {
 		config.Type, config.RecvCQ = cmp.Or(config.Type, verbs.IBV_QPT_RC), cmp.Or(config.RecvCQ, config.SendCQ)
+		if t := transports[config.Type]; t != nil && t.adoptedOnly {
+			return nil, invalid("Type is %v: create such a QP through package verbs, and call AdoptQP", config.Type)
+		}
 		if config.Type == QPTypeDCT {
 			config.SendCQ, config.DCKey = cmp.Or(config.SendCQ, config.RecvCQ), cmp.Or(config.DCKey, randomKey())
 		}
@@ -96,6 +99,9 @@ func (pd *PD) makeQP(config QPConfig, complete func(*QP) error) (*QP, error) {
 			qp.origin, err = d.addresses.Choose(address.Want{
 				Port: config.Port, Source: address.Source(config.Source), GIDIndex: config.GIDIndex, PKeyIndex: config.PKeyIndex, Default: d.source,
 			})
+			if t.kind == verbs.IBV_QPT_RAW_PACKET && errors.Is(err, ErrNoAddress) { // its frames have their own
+				err = nil
+			}
 			if err = cmp.Or(err, pd.registerEmpty()); err != nil {
 				return nil, err
 			}
@@ -114,7 +120,7 @@ func (pd *PD) makeQP(config QPConfig, complete func(*QP) error) (*QP, error) {
 func (c QPConfig) check(d *Device) error {
 	t := transports[c.Type]
 	if t == nil {
-		return invalid("Type is %v, and package ibverbs has RC, UC, UD, SRD and DC", c.Type)
+		return invalid("Type is %v, and package ibverbs has RC, UC, UD, SRD and DC, and adopts XRC and raw packet QPs", c.Type)
 	}
 	if err := cmp.Or(d.owns("SendCQ", c.SendCQ), d.owns("RecvCQ", c.RecvCQ)); err != nil {
 		return err
@@ -130,7 +136,7 @@ func (c QPConfig) check(d *Device) error {
 		return invalid("DC is for a DCI or a DCT")
 	case c.Type == QPTypeSRD && !d.quirks.HasSRD, t.feature == FeatureDC && !d.quirks.HasDC:
 		return d.Supports(t.feature)
-	case t.ops == 0 && c.SRQ == nil:
+	case c.Type == QPTypeDCT && c.SRQ == nil:
 		return invalid("a DCT needs an SRQ")
 	case t.noReceives && c.SRQ != nil:
 		return invalid("a DCI receives nothing, so it takes no SRQ")
@@ -234,8 +240,11 @@ func (qp *QP) enrol(config QPConfig, sendRoom, recvRoom *queue.Reservation) (err
 	})
 	qp.start = qp.startFrom(config)
 	qp.state.Init(qp.act, func(s qpstate.State) { d.logState(qp.QPN(), s) })
-	if qp.srq != nil {
+	if qp.srq != nil || t.noReceives {
 		qp.capacity.MaxRecvWR = 0
+	}
+	if t.ops == 0 {
+		qp.capacity.MaxSendWR = 0
 	}
 	send := queue.Rules{
 		Depth: int(qp.capacity.MaxSendWR), SGEs: int(qp.capacity.MaxSendSGE), Unordered: t.unordered,

@@ -198,8 +198,13 @@ func (qp *QP) flushUnrecorded(ctx context.Context, connected bool) error {
 			defer func() { _ = ah.Close() }() // the PD closes it otherwise
 			last.To = ah
 		}
+	} else if qp.transport.kind == verbs.IBV_QPT_RAW_PACKET { // and the frame's header
+		if frame, err := qp.pd.Alloc(cacheLine, 0); err == nil {
+			defer func() { _ = frame.Close() }() // likewise
+			last.Buffer = frame.Buffer()
+		}
 	}
-	sent, received := false, qp.srq != nil || qp.transport.noReceives
+	sent, received := qp.capacity.MaxSendWR == 0, qp.capacity.MaxRecvWR == 0
 	for deadline := time.Now().Add(qpstate.OverdueTimer.Delay()); ; {
 		qp.whileFailed(func() {
 			qp.queues.Poll()

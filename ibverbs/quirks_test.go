@@ -48,7 +48,7 @@ func TestQPIsResetAndPolledBeforeItIsDestroyedWherePollWouldFollowIt(t *testing.
 // withDMABuf is a driver whose dmabufs are plain memory.
 type withDMABuf struct{ driver.Device }
 
-func (d withDMABuf) RegDMABufMR(pd *verbs.PD, _ int32, _, length uint64, access verbs.AccessFlags) (*verbs.MR, error) {
+func (d withDMABuf) RegDMABufMR(pd *verbs.PD, _ int32, _, length, _ uint64, access verbs.AccessFlags) (*verbs.MR, error) {
 	return d.RegMR(pd, make([]byte, length), access)
 }
 

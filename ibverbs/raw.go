@@ -190,13 +190,53 @@ func (d *Device) adoptCQ(raw *verbs.CQ, config CQConfig) (*CQ, error) {
 	return cq, start()
 }
 
-// AdoptQP takes on a QP that was made in this domain through package verbs or
-// a vendor's API. Its CQs and SRQ must be this package's, by [CQ.Raw],
-// [Device.AdoptCQ] or [SRQ.Raw]. It is like a QP whose [QP.Raw] was called.
+// AdoptSRQ takes on an SRQ of any type that was made in this domain through
+// package verbs. attr is as that call left it: ibv_query_srq would count entries
+// that some providers keep for themselves. It is like an SRQ whose [SRQ.Raw] was called.
+//
+// An XRC SRQ completes in the CQ that it was made with, which is the one to give
+// to [SRQ.CreateRecvRing]. Close leaves the SRQ and its receives, for the caller
+// to destroy before its domain is closed.
+func (pd *PD) AdoptSRQ(raw *verbs.SRQ, attr verbs.SRQAttr) (*SRQ, error) {
+	s, err := use(pd, func() (*SRQ, error) {
+		d := pd.node.device
+		d.adopting.Lock()
+		defer d.adopting.Unlock()
+		switch {
+		case raw == nil || raw.Context != pd.raw.Context || raw.PD != nil && !pd.is(raw.PD): // an older ibv_create_srq_ex leaves PD out
+			return nil, invalid("the SRQ was not made in this PD")
+		case lookUp(d, d.srqs, raw) != nil:
+			return nil, invalid("the SRQ is already in use by this package")
+		case attr.MaxWR == 0 || attr.MaxSGE == 0:
+			return nil, invalid("MaxWR is %d and MaxSGE is %d: pass the attributes that the SRQ was created with", attr.MaxWR, attr.MaxSGE)
+		}
+		// A provider may round up past the device's limits.
+		limits := &d.attr.OrigAttr
+		attr.MaxWR, attr.MaxSGE = min(attr.MaxWR, uint32(limits.MaxSRQWR)), min(attr.MaxSGE, uint32(limits.MaxSRQSGE))
+		if err := pd.registerEmpty(); err != nil {
+			return nil, err
+		}
+		return pd.newSRQ(driver.SRQ{Raw: raw}, attr, true), nil
+	})
+	return s, during("adopt SRQ", err)
+}
+
+// AdoptQP takes on a QP that was made through package verbs or a vendor's API, in
+// this domain or a parent domain of it. Its CQs and SRQ must be this package's, by
+// their Raw methods, [Device.AdoptCQ] or [PD.AdoptSRQ]. It is like a QP whose [QP.Raw] was called.
 //
 // A QP in the reset state is set up as by [PD.CreateQP], from the Port, Source,
 // GIDIndex, PKeyIndex and QKey of config. Any other keeps its state, and what it
 // has been given already. The rest of config does not apply.
+//
+// Besides RC, UC, UD and SRD it takes these types:
+//
+//   - IBV_QPT_XRC_SEND connects to an IBV_QPT_XRC_RECV, and each request has a [Send.SRQN].
+//   - IBV_QPT_XRC_RECV has no queue. It needs config.RecvCQ, where its SRQs complete, and closes with that.
+//   - IBV_QPT_RAW_PACKET sends whole frames by [OpSend], and receives those that a flow steers to it.
+//
+// On mlx5, create a QP with MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE if it will fill
+// a dmabuf or an adopted region: a poll would copy a small message to its address as if that were the process's.
 //
 // A QP that fails may be reset, to end its requests. Close leaves the QP as it
 // is, for the caller to destroy before its CQs and its domain are closed. Call
@@ -207,18 +247,14 @@ func (pd *PD) AdoptQP(raw *verbs.QP, config QPConfig) (*QP, error) {
 		d.adopting.Lock()
 		defer d.adopting.Unlock()
 		switch {
-		case raw == nil || raw.PD != pd.raw:
+		case raw == nil || raw.Context != pd.raw.Context || raw.QPType != verbs.IBV_QPT_XRC_RECV && !pd.is(raw.PD):
 			return nil, invalid("the QP was not made in this PD")
 		case lookUp(d, d.qps, raw) != nil:
 			return nil, invalid("the QP is already in use by this package")
 		}
 		config.Type, config.Flush, config.MaxInline, config.RNRRetries = raw.QPType, false, 0, 0
-		config.SendCQ, config.RecvCQ, config.SRQ = lookUp(d, d.cqs, raw.SendCQ), lookUp(d, d.cqs, raw.RecvCQ), lookUp(d, d.srqs, raw.SRQ)
-		switch {
-		case config.SendCQ == nil || config.RecvCQ == nil:
-			return nil, invalid("a CQ of the QP is not in use by this package: call AdoptCQ first")
-		case raw.SRQ != nil && config.SRQ == nil:
-			return nil, invalid("the QP's SRQ was not made by this package")
+		if err := d.findQueues(raw, &config); err != nil {
+			return nil, err
 		}
 		if err := config.check(d); err != nil {
 			return nil, err
@@ -226,6 +262,27 @@ func (pd *PD) AdoptQP(raw *verbs.QP, config QPConfig) (*QP, error) {
 		return pd.adoptQP(raw, config)
 	})
 	return qp, during("adopt QP", err)
+}
+
+// findQueues fills in the CQs and the SRQ of a raw QP. The handle of an XRC QP
+// has whatever its maker passed for the queues that it lacks.
+func (d *Device) findQueues(raw *verbs.QP, config *QPConfig) error {
+	send, recv, srq := lookUp(d, d.cqs, raw.SendCQ), lookUp(d, d.cqs, raw.RecvCQ), lookUp(d, d.srqs, raw.SRQ)
+	switch {
+	case raw.QPType == verbs.IBV_QPT_XRC_RECV:
+		if send, recv, srq = config.RecvCQ, config.RecvCQ, nil; recv == nil {
+			return invalid("an IBV_QPT_XRC_RECV needs the CQ of its SRQs in RecvCQ")
+		}
+	case raw.QPType == verbs.IBV_QPT_XRC_SEND:
+		recv, srq = send, nil
+	case raw.SRQ != nil && srq == nil:
+		return invalid("the QP's SRQ is not in use by this package: call AdoptSRQ first")
+	}
+	if send == nil || recv == nil {
+		return invalid("a CQ of the QP is not in use by this package: call AdoptCQ first")
+	}
+	config.SendCQ, config.RecvCQ, config.SRQ = send, recv, srq
+	return nil
 }
 
 func (pd *PD) adoptQP(raw *verbs.QP, config QPConfig) (*QP, error) {

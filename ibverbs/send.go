@@ -34,6 +34,8 @@ type Send struct {
 	Add, Compare, Swap uint64
 	// InvalidateKey is for [OpInvalidate] and [OpSendInvalidate].
 	InvalidateKey uint32
+	// SRQN is the number of the peer's SRQ, for every request on an XRC QP: see [PD.AdoptQP].
+	SRQN uint32
 }
 
 // Op is what a [Send] does.

@@ -282,6 +282,8 @@ func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
 			return err
 		}
 		t.setAddress(wr, s.To.target, s.To.dcKey)
+	} else if t.namesSRQ {
+		wr.QPType.SetXRC(verbs.SendWRXRC{RemoteSRQN: s.SRQN})
 	}
 	if err = setTarget(wr, s, length); err == nil && s.Op == OpRead && d.transport == verbs.IBV_TRANSPORT_IWARP {
 		return adaptReadToIWARP(d, wr, s, length)

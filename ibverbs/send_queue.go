@@ -73,6 +73,8 @@ func (q *sendQueue) needs(op Op) Access {
 		need, faults = LocalWrite, verbs.IBV_ODP_SUPPORT_ATOMIC
 	case rdmaOps.has(op):
 		faults = verbs.IBV_ODP_SUPPORT_WRITE
+	case q.transport.kind == verbs.IBV_QPT_RAW_PACKET: // libmlx5's copy_eth_inline_headers
+		need = addressable
 	}
 	return need | q.pd.node.device.pinnedFor(q.transport, faults)
 }
@@ -81,7 +83,7 @@ func (q *sendQueue) needs(op Op) Access {
 func (q *sendQueue) allowReads(allowed bool) {
 	d := q.pd.node.device
 	q.noReads, q.common = !allowed, commonOps{}
-	if q.transport.takesDatagrams() || q.signalsAll || d.quirks.ReadsUnsignaledLate || d.quirks.OvertakesReads {
+	if q.transport.needsDestination() || q.signalsAll || d.quirks.ReadsUnsignaledLate || d.quirks.OvertakesReads {
 		return
 	}
 	for _, op := range [...]Op{OpSend, OpSendImm, OpWrite, OpWriteImm, OpRead} {

@@ -47,8 +47,8 @@ func (qp *QP) CreateSendWindow(config SendWindowConfig) (*SendWindow, error) {
 			return nil, err
 		}
 		w := &SendWindow{qp: qp, queue: q, size: size, turn: queuelock.NewTurn(), closed: make(chan struct{})}
-		// A datagram QP has no request with which Sync could end a run.
-		w.pace = queue.Pace{Every: cmp.Or(config.SignalEvery, max(size/4, 1)), Last: qp.takesDatagrams()}
+		// Without an empty write, Sync could not end a run.
+		w.pace = queue.Pace{Every: cmp.Or(config.SignalEvery, max(size/4, 1)), Last: !qp.transport.takesEmptyWrite()}
 		w.sink.InitWindow(&q.Send, size)
 		q.Attach(&w.sink)
 		w.node.link(lifetime.Spec{Rank: rankHelper, Release: w.release}, qp)

@@ -23,6 +23,8 @@ type SRQ struct {
 	node   node
 	hw     driver.SRQ
 	depth  int
+	// adopted means that the device's SRQ is the user's to destroy.
+	adopted bool
 	// check asks after the QPs, on a device where one can fail with no event.
 	check *time.Timer
 
@@ -61,21 +63,25 @@ func (pd *PD) createSRQ(config SRQConfig) (*SRQ, error) {
 	if err != nil {
 		return nil, d.explain(err, FeatureSRQ)
 	}
-	return pd.newSRQ(hw, attr.Attr), nil
+	return pd.newSRQ(hw, attr.Attr, false), nil
 }
 
 // newSRQ puts a device's SRQ into service. The PD is held.
-func (pd *PD) newSRQ(hw driver.SRQ, attr verbs.SRQAttr) *SRQ {
+func (pd *PD) newSRQ(hw driver.SRQ, attr verbs.SRQAttr, adopted bool) *SRQ {
 	// The ledger also has the receives that QPs have taken, and all must fit in a CQ.
 	d, limit := pd.node.device, 2*int(attr.MaxWR)
 	if rules := d.cqRules(); rules.MaxSize > 0 {
 		limit = min(limit, rules.Usable(rules.MaxSize))
 	}
-	s := &SRQ{hw: hw, depth: min(int(attr.MaxWR), limit)}
+	s := &SRQ{hw: hw, depth: min(int(attr.MaxWR), limit), adopted: adopted}
 	s.recv.pd, s.recv.SRQ, s.recv.Driver, s.recv.inGo = pd, hw.Raw, hw.Recvs, hw.Recvs != nil
 	s.recv.need = LocalWrite | d.pinnedFor(transports[verbs.IBV_QPT_RC], verbs.IBV_ODP_SUPPORT_SRQ_RECV)
 	s.shared.Init(&s.recv.Recv, queue.Rules{Depth: limit, SGEs: int(attr.MaxSGE)})
-	d.chooseStack(&s.recv.Stack, quirks.Recv)
+	if adopted {
+		d.expose(s.shared.Expose)
+	} else {
+		d.chooseStack(&s.recv.Stack, quirks.Recv)
+	}
 	s.recv.Lock()
 	if d.quirks.NoQPErrorEvent {
 		s.check = time.AfterFunc(qpstate.CheckTimer.Delay(), s.checkMembers)
@@ -127,7 +133,9 @@ func (s *SRQ) destroy() error {
 	if s.check != nil {
 		s.check.Stop()
 	}
-	unregister(d, d.srqs, s.hw.Raw)
+	if unregister(d, d.srqs, s.hw.Raw); s.adopted {
+		return nil
+	}
 	return d.destroyed(d.driver.DestroySRQ(s.hw))
 }
 

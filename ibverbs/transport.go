@@ -30,6 +30,10 @@ type transport struct {
 	// ops is 0 if the QP has no send queue.
 	ops        opSet
 	noReceives bool
+	// adoptedOnly: only package verbs creates it.
+	adoptedOnly bool
+	// namesSRQ: each send names an SRQ of the peer's.
+	namesSRQ bool
 	// onDemand returns which requests can have buffers in [OnDemand] memory. It is nil if no verb tells.
 	onDemand func(*verbs.ODPTransportCaps) verbs.ODPTransportCapBits
 	// attributes are those that its transitions can have, and access what its peer may do.
@@ -87,6 +91,17 @@ var transports = map[verbs.QPType]*transport{
 		attributes: dcAttributes | verbs.IBV_QP_ACCESS_FLAGS | verbs.IBV_QP_MIN_RNR_TIMER, ready: readyForDC, endsAtRTR: true,
 		unordered: true, // a short message can pass another initiator's long one
 	},
+	verbs.IBV_QPT_XRC_SEND: {
+		kind: verbs.IBV_QPT_XRC_SEND, name: "IBV_QPT_XRC_SEND", adoptedOnly: true, ops: allOps, noReceives: true, namesSRQ: true, failsWithRequest: true,
+		attributes: connectedAttributes | requesterAttributes,
+	},
+	verbs.IBV_QPT_XRC_RECV: {
+		kind: verbs.IBV_QPT_XRC_RECV, name: "IBV_QPT_XRC_RECV", adoptedOnly: true, noReceives: true, access: remoteRights, failsWithRequest: true,
+		attributes: connectedAttributes | responderAttributes | verbs.IBV_QP_TIMEOUT,
+	},
+	verbs.IBV_QPT_RAW_PACKET: {
+		kind: verbs.IBV_QPT_RAW_PACKET, name: "IBV_QPT_RAW_PACKET", adoptedOnly: true, ops: 1 << OpSend, attributes: verbs.IBV_QP_PORT, ready: readyForDatagrams,
+	},
 }
 
 const (
@@ -95,6 +110,12 @@ const (
 )
 
 func (t *transport) takesDatagrams() bool { return t.setAddress != nil }
+
+// needsDestination reports whether a request can say where it goes only by more than its [Remote].
+func (t *transport) needsDestination() bool { return t.takesDatagrams() || t.namesSRQ }
+
+// takesEmptyWrite reports whether this package can post a request of its own that the peer does not notice.
+func (t *transport) takesEmptyWrite() bool { return t.ops.has(OpWrite) && !t.needsDestination() }
 
 func readyForDatagrams(qp *QP) ([]transition, error) {
 	steps := qp.transport.stepsToReady(verbs.QPAttr{SQPSN: qp.Endpoint().PSN, RNRRetry: rnrRetryCode(qp.timers.RNRRetries)})

@@ -69,7 +69,9 @@ func TestWhatIsNotNativeUsesTheLibrary(t *testing.T) {
 	r.FeedOver(sender, receiver).Deliver(1)
 	ticks, ok := r.Succeed(stamped, 1)[0].Timestamp()
 	require.True(t, ok)
-	assert.WithinDuration(t, start, time.Unix(0, int64(ticks)), rig.Patience, "the emulated clock counts from 1970")
+	when, err := r.Device.Time(ticks)
+	require.NoError(t, err)
+	assert.WithinRange(t, when, start.Add(-time.Microsecond), time.Now())
 
 	srq, err := r.PD.CreateSRQ(ibverbs.SRQConfig{})
 	require.NoError(t, err)

@@ -55,6 +55,8 @@ type Identity interface {
 	QueryGIDs(port uint8, attr *verbs.PortAttr) ([]verbs.GIDEntry, error)
 	// QueryPKey returns a P_Key in host order, or 0 for a free slot.
 	QueryPKey(port uint8, index uint16) (uint16, error)
+	// WallClock converts a completion's timestamp to nanoseconds since 1970, or gives errors.ErrUnsupported.
+	WallClock(ticks uint64) (uint64, error)
 }
 
 // Event is an asynchronous event, with at most one subject.
@@ -100,8 +102,8 @@ type Memory interface {
 	AllocPD() (*verbs.PD, error)
 	DeallocPD(pd *verbs.PD) error
 	RegMR(pd *verbs.PD, memory []byte, access verbs.AccessFlags) (*verbs.MR, error)
-	// RegDMABufMR makes a region that requests address by offset.
-	RegDMABufMR(pd *verbs.PD, fd int32, offset, length uint64, access verbs.AccessFlags) (*verbs.MR, error)
+	// RegDMABufMR makes a region that requests address from iova on.
+	RegDMABufMR(pd *verbs.PD, fd int32, offset, length, iova uint64, access verbs.AccessFlags) (*verbs.MR, error)
 	DeregMR(mr *verbs.MR) error
 	AllocMW(pd *verbs.PD, kind verbs.MWType) (*verbs.MW, error)
 	DeallocMW(mw *verbs.MW) error

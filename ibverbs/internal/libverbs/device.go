@@ -1,11 +1,16 @@
 package libverbs
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ext/mlx5dv"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 	"github.com/genverbs/verbs/ibverbs/internal/pollex"
 	"github.com/genverbs/verbs/ibverbs/internal/provider"
@@ -71,6 +76,25 @@ func (d *device) QueryPKey(port uint8, index uint16) (uint16, error) {
 	return key.Host(), err
 }
 
+// WallClock is what ibv_wc_read_completion_wallclock_ns does in libmlx5.
+// Asking a CQ for that field would make a poll fail whenever the kernel is adjusting the clock.
+func (d *device) WallClock(ticks uint64) (uint64, error) {
+	if !d.hasLibmlx5() {
+		return 0, errNoWallClock
+	}
+	var clock mlx5dv.ClockInfo
+	err := mlx5dv.GetClockInfo(d.context, &clock)
+	for ; errors.Is(err, syscall.EBUSY); err = mlx5dv.GetClockInfo(d.context, &clock) {
+		runtime.Gosched()
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w", errNoWallClock, err)
+	}
+	return mlx5dv.TSToNS(&clock, ticks), nil
+}
+
+var errNoWallClock = fmt.Errorf("%w: the provider lends no wall clock", errors.ErrUnsupported)
+
 func (d *device) AllocPD() (*verbs.PD, error)  { return verbs.AllocPD(d.context) }
 func (d *device) DeallocPD(pd *verbs.PD) error { return verbs.DeallocPD(pd) }
 func (d *device) DeregMR(mr *verbs.MR) error   { return verbs.DeregMR(mr) }
@@ -81,9 +105,8 @@ func (d *device) RegMR(pd *verbs.PD, memory []byte, access verbs.AccessFlags) (*
 	return verbs.RegMR(pd, memory, access)
 }
 
-// RegDMABufMR takes the offset as the address, which keeps the alignment that the kernel demands.
-func (d *device) RegDMABufMR(pd *verbs.PD, fd int32, offset, length uint64, access verbs.AccessFlags) (*verbs.MR, error) {
-	return verbs.RegDMABufMR(pd, offset, length, offset, fd, access)
+func (d *device) RegDMABufMR(pd *verbs.PD, fd int32, offset, length, iova uint64, access verbs.AccessFlags) (*verbs.MR, error) {
+	return verbs.RegDMABufMR(pd, offset, length, iova, fd, access)
 }
 
 func (d *device) AllocMW(pd *verbs.PD, kind verbs.MWType) (*verbs.MW, error) {

@@ -42,6 +42,10 @@ type account struct {
 	dropped bool
 }
 
+func (c *context) WallClock(uint64) (uint64, error) {
+	return 0, fmt.Errorf("%w: the device has no wall clock", errors.ErrUnsupported)
+}
+
 func (c *context) CreateCQ(config driver.CQConfig) (driver.CQ, error) {
 	return create(c, CreateCQ, func() (made driver.CQ, err error) {
 		q := &cq{ctx: c, raw: verbs.CQ{Context: &c.raw, Channel: config.Channel}}

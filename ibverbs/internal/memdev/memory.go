@@ -154,7 +154,7 @@ func (c *context) RegMR(raw *verbs.PD, memory []byte, access verbs.AccessFlags) 
 	})
 }
 
-func (c *context) RegDMABufMR(raw *verbs.PD, _ int32, _, _ uint64, _ verbs.AccessFlags) (*verbs.MR, error) {
+func (c *context) RegDMABufMR(raw *verbs.PD, _ int32, _, _, _ uint64, _ verbs.AccessFlags) (*verbs.MR, error) {
 	return createIn(c, RegDMABufMR, raw, func(*domain) (*verbs.MR, error) {
 		return nil, refuse(RegDMABufMR, syscall.EOPNOTSUPP, "the device has no dmabuf regions")
 	})

@@ -31,6 +31,12 @@ static int destroy(struct call *call, const struct command *command)
 	return object_destroy(o) ?: device_removed ? EIO : 0;
 }
 
+static int destroy_flow(struct call *call)
+{
+	struct object *flow = object_find(call->context, FLOW, ((struct ib_uverbs_destroy_flow *)call->in)->flow_handle);
+	return flow ? object_destroy(flow) : EINVAL;
+}
+
 #define IN(name) sizeof(struct ib_uverbs_##name)
 #define ASKS(name) {name, IN(name), IN(name##_resp)}
 #define TELLS(name) {name, IN(name)}
@@ -62,6 +68,9 @@ static const struct command plain[] = {
 	[IB_USER_VERBS_CMD_MODIFY_SRQ] = TELLS(modify_srq),
 	[IB_USER_VERBS_CMD_QUERY_SRQ] = ASKS(query_srq),
 	[IB_USER_VERBS_CMD_DESTROY_SRQ] = DESTROYS(SRQ, destroy_srq, IN(destroy_srq_resp)),
+	[IB_USER_VERBS_CMD_OPEN_XRCD] = ASKS(open_xrcd),
+	[IB_USER_VERBS_CMD_CLOSE_XRCD] = DESTROYS(XRCD, close_xrcd, 0),
+	[IB_USER_VERBS_CMD_CREATE_XSRQ] = {create_xsrq, IN(create_xsrq), IN(create_srq_resp)},
 };
 
 static const struct command extended[] = {
@@ -70,6 +79,8 @@ static const struct command extended[] = {
 	[IB_USER_VERBS_EX_CMD_CREATE_QP] = {create_qp, .skip = sizeof(uint64_t)},
 	[IB_USER_VERBS_EX_CMD_MODIFY_QP] = {modify_qp},
 	[IB_USER_VERBS_EX_CMD_MODIFY_CQ] = {modify_cq},
+	[IB_USER_VERBS_EX_CMD_CREATE_FLOW] = {create_flow},
+	[IB_USER_VERBS_EX_CMD_DESTROY_FLOW] = {destroy_flow},
 };
 
 int run_command(struct context *context, const void *buffer, size_t size)

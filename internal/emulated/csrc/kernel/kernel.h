@@ -18,7 +18,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define POINTER(address) ((void *)(uintptr_t)(address))
 
-enum kind { PD, KEY, CQ, QP, SRQ, AH, KINDS };
+enum kind { PD, KEY, CQ, QP, SRQ, AH, XRCD, FLOW, KINDS };
 enum { ANY_CONTEXT = 0, MAX_GROUPS = 8, PORT_MTU = 4096, MAX_PORTS = 2, MAX_ENTRIES = 8, MULTICAST_LID = 0xc000 };
 
 struct port {
@@ -79,18 +79,26 @@ struct srq {
 	struct object object;
 	struct object *pd;
 	uint32_t max_wr, max_sge, limit;
+	struct object *xrcd; // null, like cq, unless it is an XRC SRQ
+	struct cq *cq;
 };
 
 struct qp {
 	struct object object;
-	struct object *pd;
-	struct cq *send_cq, *recv_cq;
+	struct object *pd;            // or an XRC target's XRC domain
+	struct cq *send_cq, *recv_cq; // null where an XRC QP has no such queue
 	struct srq *srq;
 	uint8_t type;
 	bool unnumbered; // until a transition gives it its number
 	struct ib_uverbs_query_qp_resp attr;
 	uint8_t groups[MAX_GROUPS][16];
 	int group_count;
+};
+
+// A flow gives a raw packet QP every frame of its port.
+struct flow {
+	struct object object;
+	struct qp *qp;
 };
 
 struct ah {
@@ -188,6 +196,7 @@ int injected_error(int command, int device);
 
 // queue.c
 int create_comp_channel(struct call *), create_cq(struct call *), resize_cq(struct call *), modify_cq(struct call *);
+int open_xrcd(struct call *), create_xsrq(struct call *);
 int create_srq(struct call *), modify_srq(struct call *), query_srq(struct call *);
 
 // qp.c
@@ -195,7 +204,7 @@ void qp_set_state(struct qp *, enum ibv_qp_state);
 bool is_standard_transition(struct qp *, enum ibv_qp_state to, uint32_t mask);
 int qp_group(struct qp *, const uint8_t gid[16]);
 int create_qp(struct call *), modify_qp(struct call *), query_qp(struct call *);
-int attach_mcast(struct call *), detach_mcast(struct call *);
+int attach_mcast(struct call *), detach_mcast(struct call *), create_flow(struct call *);
 
 // command.c
 int run_command(struct context *, const void *buffer, size_t size);

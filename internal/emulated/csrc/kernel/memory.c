@@ -71,7 +71,8 @@ void *translate(struct qp *qp, uint32_t value, uint64_t address, uint64_t length
 {
 	struct key *key = key_find(value);
 	// A receive from an SRQ is in the SRQ's domain. Both are accepted for local access.
-	bool in_domain = key && (key->pd == qp->pd || (qp->srq && key->pd == qp->srq->pd && access == IBV_ACCESS_LOCAL_WRITE));
+	// An XRC target has only that of the SRQ which the request names.
+	bool in_domain = key && (key->pd == qp->pd || (qp->srq && key->pd == qp->srq->pd && (access == IBV_ACCESS_LOCAL_WRITE || qp->srq->xrcd)));
 	if (!in_domain || !key->valid || (key->access & access) != access)
 		return NULL;
 	uint64_t offset = address - key->iova;

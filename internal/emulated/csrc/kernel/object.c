@@ -76,6 +76,13 @@ static void release_parents(struct object *o)
 		break;
 	case SRQ:
 		((struct srq *)o)->pd->users--;
+		if (((struct srq *)o)->xrcd) {
+			((struct srq *)o)->xrcd->users--;
+			((struct srq *)o)->cq->object.users--;
+		}
+		break;
+	case FLOW:
+		((struct flow *)o)->qp->object.users--;
 		break;
 	case CQ: {
 		struct event_file *channel = ((struct cq *)o)->channel;
@@ -88,8 +95,10 @@ static void release_parents(struct object *o)
 	case QP: {
 		struct qp *qp = (struct qp *)o;
 		qp->pd->users--;
-		qp->send_cq->object.users--;
-		qp->recv_cq->object.users--;
+		if (qp->send_cq)
+			qp->send_cq->object.users--;
+		if (qp->recv_cq)
+			qp->recv_cq->object.users--;
 		if (qp->srq)
 			qp->srq->object.users--;
 		break;
@@ -121,7 +130,7 @@ int object_destroy(struct object *o)
 
 void context_destroy(struct context *context)
 {
-	static const enum kind users_first[] = {QP, AH, SRQ, CQ, KEY, PD};
+	static const enum kind users_first[] = {FLOW, QP, AH, SRQ, CQ, KEY, XRCD, PD};
 	for (size_t i = 0; i < COUNT(users_first); i++)
 		for (struct object *o = objects[users_first[i]], *next; o; o = next) {
 			next = o->next;

@@ -4,19 +4,22 @@
 int create_qp(struct call *call)
 {
 	struct ib_uverbs_create_qp *in = call->in;
-	struct object *pd = object_find(call->context, PD, in->pd_handle);
-	struct cq *send_cq = object_find(call->context, CQ, in->send_cq_handle);
-	struct cq *recv_cq = object_find(call->context, CQ, in->recv_cq_handle);
-	struct srq *srq = in->is_srq ? object_find(call->context, SRQ, in->srq_handle) : NULL;
-	if (!pd || !send_cq || !recv_cq || (in->is_srq && !srq))
+	bool sends = in->qp_type != IBV_QPT_XRC_RECV, receives = sends && in->qp_type != IBV_QPT_XRC_SEND;
+	struct object *pd = object_find(call->context, sends ? PD : XRCD, in->pd_handle);
+	struct cq *send_cq = sends ? object_find(call->context, CQ, in->send_cq_handle) : NULL;
+	struct cq *recv_cq = receives ? object_find(call->context, CQ, in->recv_cq_handle) : NULL;
+	struct srq *srq = receives && in->is_srq ? object_find(call->context, SRQ, in->srq_handle) : NULL;
+	if (!pd || (sends && !send_cq) || (receives && (!recv_cq || (in->is_srq && (!srq || srq->xrcd)))))
 		return EINVAL;
 
 	struct qp *qp = object_new(call->context, QP, sizeof *qp);
 	qp->object.user_handle = in->user_handle;
 	qp->type = in->qp_type;
 	(qp->pd = pd)->users++;
-	(qp->send_cq = send_cq)->object.users++;
-	(qp->recv_cq = recv_cq)->object.users++;
+	if ((qp->send_cq = send_cq))
+		send_cq->object.users++;
+	if ((qp->recv_cq = recv_cq))
+		recv_cq->object.users++;
 	if ((qp->srq = srq))
 		srq->object.users++;
 	qp->attr = (struct ib_uverbs_query_qp_resp){
@@ -87,8 +90,13 @@ bool is_standard_transition(struct qp *qp, enum ibv_qp_state to, uint32_t mask)
 	if (qp->type == IBV_QPT_DRIVER && qp->attr.qp_state == IBV_QPS_RTR) // SRD
 		mask &= ~IBV_QP_RNR_RETRY;
 	const struct transition *t = &transitions[qp->attr.qp_state][to];
-	int column = qp->type == IBV_QPT_RC ? 0 : qp->type == IBV_QPT_UC ? 1 : 2;
-	return t->allowed && (mask & ~t->optional[column]) == t->required[column];
+	if (qp->type == IBV_QPT_RAW_PACKET)
+		return t->allowed && mask == (t->required[0] & IBV_QP_PORT);
+	// Each end of XRC is half of RC, and the kernel's modify_qp_mask drops the attributes of the other.
+	uint32_t dropped = qp->type == IBV_QPT_XRC_SEND ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER :
+			   qp->type == IBV_QPT_XRC_RECV ? IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY : 0;
+	int column = qp->type == IBV_QPT_RC || dropped ? 0 : qp->type == IBV_QPT_UC ? 1 : 2;
+	return t->allowed && (mask & ~dropped & ~t->optional[column]) == (t->required[column] & ~dropped);
 }
 
 static bool in_range(struct qp *qp, const struct ib_uverbs_modify_qp *in)
@@ -178,5 +186,21 @@ int detach_mcast(struct call *call)
 	if (i < 0)
 		return EINVAL;
 	memmove(qp->groups[i], qp->groups[--qp->group_count], 16);
+	return 0;
+}
+
+int create_flow(struct call *call)
+{
+	struct ib_uverbs_create_flow *in = call->in;
+	struct qp *qp = object_find(call->context, QP, in->qp_handle);
+	if (!qp || qp->type != IBV_QPT_RAW_PACKET)
+		return EINVAL;
+	if (in->flow_attr.num_of_specs) {
+		report("a flow that matches on a header is not emulated");
+		return EOPNOTSUPP;
+	}
+	struct flow *flow = object_new(call->context, FLOW, sizeof *flow);
+	(flow->qp = qp)->object.users++;
+	((struct ib_uverbs_create_flow_resp *)call->out)->flow_handle = flow->object.handle;
 	return 0;
 }

@@ -54,13 +54,36 @@ int modify_cq(struct call *call)
 	return 0;
 }
 
+// There are no other processes to share a domain with.
+int open_xrcd(struct call *call)
+{
+	if (((struct ib_uverbs_open_xrcd *)call->in)->fd != (uint32_t)-1)
+		return EOPNOTSUPP;
+	struct object *xrcd = object_new(call->context, XRCD, sizeof *xrcd);
+	((struct ib_uverbs_open_xrcd_resp *)call->out)->xrcd_handle = xrcd->handle;
+	return 0;
+}
+
 int create_srq(struct call *call)
 {
-	struct ib_uverbs_create_srq *in = call->in;
-	struct object *pd = object_find(call->context, PD, in->pd_handle);
-	if (!pd)
+	struct ib_uverbs_create_srq in = *(struct ib_uverbs_create_srq *)call->in;
+	*(struct ib_uverbs_create_xsrq *)call->in = (struct ib_uverbs_create_xsrq){
+		.user_handle = in.user_handle, .srq_type = IBV_SRQT_BASIC, .pd_handle = in.pd_handle, .max_wr = in.max_wr, .max_sge = in.max_sge};
+	return create_xsrq(call);
+}
+
+int create_xsrq(struct call *call)
+{
+	struct ib_uverbs_create_xsrq *in = call->in;
+	struct object *pd = object_find(call->context, PD, in->pd_handle), *xrcd = object_find(call->context, XRCD, in->xrcd_handle);
+	struct cq *cq = object_find(call->context, CQ, in->cq_handle);
+	if (!pd || (in->srq_type != IBV_SRQT_BASIC && (in->srq_type != IBV_SRQT_XRC || !xrcd || !cq)))
 		return EINVAL;
 	struct srq *srq = object_new(call->context, SRQ, sizeof *srq);
+	if (in->srq_type == IBV_SRQT_XRC) {
+		(srq->xrcd = xrcd)->users++;
+		(srq->cq = cq)->object.users++;
+	}
 	srq->object.user_handle = in->user_handle;
 	(srq->pd = pd)->users++;
 	srq->max_wr = in->max_wr;

@@ -36,7 +36,7 @@ static void describe(struct call *call, struct ib_uverbs_ex_query_device_resp *o
 	struct ib_uverbs_query_device_resp *a = &out->base;
 	a->vendor_id = 0x2c9;
 	a->vendor_part_id = 0x101b;
-	a->device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+	a->device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_XRC |
 			      (basic ? 0 : IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS);
 	a->max_qp_wr = MAX_WR;
 	a->max_sge = a->max_sge_rd = MAX_SGE;
@@ -53,23 +53,22 @@ static void describe(struct call *call, struct ib_uverbs_ex_query_device_resp *o
 	out->device_cap_flags_ex = a->device_cap_flags;
 	// As in the kernel's internal_fill_odp_caps: nothing for UC, and no receives for UD.
 	if (!basic)
-		out->odp_caps = (struct ib_uverbs_odp_caps){IBV_ODP_SUPPORT, {
+		out->odp_caps = (struct ib_uverbs_odp_caps){IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT, {
 			.rc_odp_caps = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
 				       IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV,
 			.ud_odp_caps = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_SRQ_RECV,
 		}};
 	out->timestamp_mask = basic ? 0 : INT64_MAX;
-	out->hca_core_clock = 1000000; // kHz
+	out->hca_core_clock = 1000000 / NS_PER_TICK; // kHz
 	out->cq_moderation_caps = (struct ib_uverbs_cq_moderation_caps){UINT16_MAX, 0xfff};
 }
 
 static bool allows_access(uint32_t access) { return !basic || !(access & IBV_ACCESS_ON_DEMAND); }
 
-// The adapter's clock counts nanoseconds since 1970.
 static void map(void *page, size_t size, uint64_t offset)
 {
 	if ((offset / sysconf(_SC_PAGESIZE) >> 8 & 0xff) == MLX5_IB_MMAP_CLOCK_INFO)
-		*(struct mlx5_ib_clock_info *)page = (struct mlx5_ib_clock_info){.mult = 1, .mask = INT64_MAX};
+		*(struct mlx5_ib_clock_info *)page = (struct mlx5_ib_clock_info){.nsec = CLOCK_START_NS, .mult = NS_PER_TICK, .mask = INT64_MAX};
 }
 
 static int number_pd(struct call *call, struct object *pd)
@@ -103,7 +102,7 @@ static int attach_srq(struct call *call, struct srq *srq)
 	if (srq->max_wr >= MAX_WR)
 		return EINVAL;
 	struct recv_ring *ring = srq->object.driver = allocate(sizeof *ring);
-	*ring = (struct recv_ring){POINTER(in->buf_addr), POINTER(in->db_addr), srq->max_wr + 1, 5};
+	*ring = (struct recv_ring){POINTER(in->buf_addr), POINTER(in->db_addr), srq->max_wr + 1, 5, .user_index = in->uidx};
 	while (1u << ring->shift < SEGMENT * (1 + srq->max_sge))
 		ring->shift++;
 	((struct mlx5_ib_create_srq_resp *)call->driver_out)->srqn = srq->object.handle;
@@ -119,8 +118,7 @@ static int attach_qp(struct call *call, struct qp *qp)
 		return EOPNOTSUPP;
 	if (dc == DCT ? !qp->srq : dc == DCI && (qp->attr.max_recv_wr || qp->attr.max_recv_sge)) // the kernel's check_qp_attr
 		return EINVAL;
-	bool known_type = dc ? qp->type == IBV_QPT_DRIVER : qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC || qp->type == IBV_QPT_UD;
-	if (!known_type || in->flags & ~(known | MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT)) {
+	if (!dc != (qp->type != IBV_QPT_DRIVER) || in->flags & ~(known | MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT)) {
 		report("a QP of type %d with flags %#x is not emulated", qp->type, in->flags);
 		return EOPNOTSUPP;
 	}
@@ -128,7 +126,7 @@ static int attach_qp(struct call *call, struct qp *qp)
 	__be32 *records = POINTER(in->db_addr);
 	*rings = (struct qp_rings){
 		.recv = {POINTER(in->buf_addr), records + MLX5_RCV_DBR, in->rq_wqe_count, in->rq_wqe_shift},
-		.send = POINTER(in->buf_addr + (in->rq_wqe_count << in->rq_wqe_shift)),
+		.send = POINTER(qp->type == IBV_QPT_RAW_PACKET ? in->sq_buf_addr : in->buf_addr + (in->rq_wqe_count << in->rq_wqe_shift)),
 		.send_record = records + MLX5_SND_DBR,
 		.blocks = in->sq_wqe_count,
 		.user_index = in->uidx,
@@ -136,7 +134,7 @@ static int attach_qp(struct call *call, struct qp *qp)
 		.dc_key = in->access_key,
 	};
 	qp->unnumbered = dc == DCT;
-	if (in->flags & MLX5_QP_FLAG_SCATTER_CQE && qp->type != IBV_QPT_UD) {
+	if (in->flags & MLX5_QP_FLAG_SCATTER_CQE && (qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC || dc)) {
 		rings->scatters_receives = true;
 		rings->scatters_reads = qp->attr.sq_sig_all || in->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE;
 	}

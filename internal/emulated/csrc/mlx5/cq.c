@@ -89,13 +89,13 @@ void complete(struct qp *qp, struct cq *cq, struct mlx5_cqe64 *cqe, const struct
 		return;
 	}
 	cq_read_arm(cq);
-	cqe->srqn_uidx = htobe32(rings_of(qp)->user_index);
+	cqe->srqn_uidx = htobe32(qp->type == IBV_QPT_XRC_RECV ? ((struct recv_ring *)qp->srq->object.driver)->user_index : rings_of(qp)->user_index);
 	cqe->sop_drop_qpn |= htobe32(qp->object.handle);
 	// An error entry has its syndrome there.
 	if (!cqe->timestamp) {
 		struct timespec t;
 		clock_gettime(CLOCK_REALTIME, &t);
-		cqe->timestamp = htobe64(t.tv_sec * 1000000000ull + t.tv_nsec);
+		cqe->timestamp = htobe64((t.tv_sec * 1000000000ull + t.tv_nsec - CLOCK_START_NS) / NS_PER_TICK);
 	}
 	put(ring, cqe, inline_data);
 	if (solicited)

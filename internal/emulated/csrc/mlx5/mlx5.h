@@ -7,6 +7,9 @@
 #include "../kernel/kernel.h"
 
 enum { MAX_SEGMENTS = 64, SEGMENT = 16 };
+// The adapter's clock counts from 2001.
+enum { NS_PER_TICK = 4 };
+#define CLOCK_START_NS 1000000000000000000ull
 enum { MLX5_CQ_SET_CI, MLX5_CQ_ARM_DB }; // the words of a CQ's doorbell record
 
 // NO_ARM is left in a CQ's arm record once it has been read, to tell the next request from the last.
@@ -28,6 +31,7 @@ struct recv_ring {
 	uint32_t count, shift;
 	uint16_t consumed;
 	uint16_t next; // an SRQ is a linked list
+	uint32_t user_index; // an XRC SRQ's
 };
 
 struct qp_rings {
@@ -65,6 +69,7 @@ struct request {
 	const struct mlx5_wqe_raddr_seg *remote;
 	const struct mlx5_wqe_atomic_seg *atomic;
 	const struct mlx5_wqe_av *address; // on UD and DC
+	uint32_t srqn;                     // on XRC
 	struct ib_uverbs_qp_dest path;
 	uint8_t syndrome; // why it failed, or 0
 	struct span_list data;
@@ -76,7 +81,7 @@ static inline struct qp_rings *rings_of(struct qp *qp) { return qp->object.drive
 
 static inline bool is_receiving(struct qp *qp) { return qp->attr.qp_state >= IBV_QPS_RTR && qp->attr.qp_state != IBV_QPS_ERR; }
 
-static inline bool is_reliable(struct qp *qp) { return qp->type == IBV_QPT_RC || rings_of(qp)->dc; }
+static inline bool is_reliable(struct qp *qp) { return qp->type == IBV_QPT_RC || qp->type == IBV_QPT_XRC_SEND || rings_of(qp)->dc; }
 
 static inline void spans_clear(struct span_list *list) { list->count = list->length = 0; }
 
@@ -107,7 +112,7 @@ bool invalidate(struct qp *, uint32_t key);
 
 // respond.c
 enum outcome respond(struct qp *, struct request *);
-void deliver_datagram(struct request *);
+void deliver_datagram(struct request *), deliver_frame(struct request *);
 
 // recv.c
 bool has_receive(struct qp *);

@@ -5,11 +5,11 @@
 
 enum { BASE_TRANSPORT_HEADER = 0x1b };
 
-// refuse fails a request, and on RC the responder with it.
+// refuse fails a request, and on RC and XRC the responder with it.
 static enum outcome refuse(struct qp *qp, struct request *request, uint8_t syndrome)
 {
 	request->syndrome = syndrome;
-	if (qp->type == IBV_QPT_RC) {
+	if (qp->type == IBV_QPT_RC || qp->type == IBV_QPT_XRC_RECV) {
 		raise_async(&qp->object, syndrome == MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
 		qp_set_state(qp, IBV_QPS_ERR);
 	}
@@ -48,7 +48,7 @@ static enum outcome access_memory(struct qp *qp, struct request *request)
 	return DONE;
 }
 
-enum outcome respond(struct qp *qp, struct request *request)
+static enum outcome serve(struct qp *qp, struct request *request)
 {
 	struct qp_rings *rings = rings_of(qp);
 	if (qp->attr.qp_state == IBV_QPS_RTR && !rings->established && !rings->dc)
@@ -68,6 +68,27 @@ enum outcome respond(struct qp *qp, struct request *request)
 	if (syndrome)
 		request->syndrome = syndrome == MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR ? MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR : MLX5_CQE_SYNDROME_REMOTE_OP_ERR;
 	return DONE;
+}
+
+// An XRC target has the SRQ that a request names, and its CQ, for as long as it serves that request.
+enum outcome respond(struct qp *qp, struct request *request)
+{
+	if (qp->type != IBV_QPT_XRC_RECV)
+		return serve(qp, request);
+	struct srq *srq = object_find(ANY_CONTEXT, SRQ, request->srqn);
+	if (!srq || srq->xrcd != qp->pd)
+		return refuse(qp, request, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR);
+	qp->srq = srq, qp->recv_cq = srq->cq;
+	enum outcome outcome = serve(qp, request);
+	qp->srq = NULL, qp->recv_cq = NULL;
+	return outcome;
+}
+
+void deliver_frame(struct request *request)
+{
+	EACH(struct flow, flow, FLOW)
+		if (is_receiving(flow->qp) && flow->qp->attr.port_num == request->from->attr.port_num && has_receive(flow->qp))
+			receive(flow->qp, request, &request->data);
 }
 
 // write_header makes a GRH, or the IP header that RoCE v2 puts in its place.

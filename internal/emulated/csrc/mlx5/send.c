@@ -59,6 +59,14 @@ static int decode_header(struct request *request, union entry *entry)
 		request->path = path_of(qp, request->address);
 		i += sizeof *request->address / SEGMENT;
 	}
+	if (qp->type == IBV_QPT_XRC_SEND)
+		request->srqn = be32toh(*(__be32 *)entry->segments[i++]);
+	if (qp->type == IBV_QPT_RAW_PACKET) { // the frame starts in the Ethernet segment
+		struct mlx5_wqe_eth_seg *eth = (void *)entry->segments[i];
+		size_t start = offsetof(struct mlx5_wqe_eth_seg, inline_hdr_start), length = be16toh(eth->inline_hdr_sz);
+		spans_append(&request->data, entry->segments[i] + start, length);
+		return request->opcode == MLX5_OPCODE_SEND ? i + (start + length + SEGMENT - 1) / SEGMENT : 0;
+	}
 	switch (request->opcode) {
 	case MLX5_OPCODE_SEND:
 	case MLX5_OPCODE_SEND_IMM:
@@ -114,7 +122,7 @@ static struct qp *peer_of(struct qp *qp, const struct request *request)
 {
 	const struct mlx5_wqe_av *dc = request->address;
 	struct qp *peer = object_find(ANY_CONTEXT, QP, dc ? be32toh(dc->dqp_dct) & 0xffffff : qp->attr.dest_qp_num);
-	if (!peer || peer->type != qp->type || !is_receiving(peer) || !reaches(qp, &request->path, peer))
+	if (!peer || peer->type != (qp->type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : qp->type) || !is_receiving(peer) || !reaches(qp, &request->path, peer))
 		return NULL;
 	if (dc)
 		return rings_of(peer)->dc == DCT && rings_of(peer)->dc_key == be64toh(dc->key.dc_key) ? peer : NULL;
@@ -149,8 +157,8 @@ static bool keep_trying(struct qp *qp, struct qp *peer, enum outcome why, struct
 // transmit tells whether the request has ended.
 static bool transmit(struct qp *qp, struct request *request)
 {
-	if (qp->type == IBV_QPT_UD) {
-		deliver_datagram(request);
+	if (qp->type == IBV_QPT_UD || qp->type == IBV_QPT_RAW_PACKET) {
+		(qp->type == IBV_QPT_UD ? deliver_datagram : deliver_frame)(request);
 		return true;
 	}
 	struct qp *peer = peer_of(qp, request);
