@@ -27,8 +27,8 @@ func (qp *QP) StartBatch(ctx context.Context, sends ...Send) (*Request, error) {
 	// Each post ends with a signalled request, and is short enough for others to get a turn.
 	most := min(max(q.Depth/2, 1), 64)
 	q.Unlock()
-	for n := 0; err == nil && !r.sink.Stopped(); parts = parts[n:] {
-		if err = contextErr(ctx); err != nil || len(parts) == 0 {
+	for n := 0; err == nil && len(parts) > 0 && !r.sink.Stopped(); parts = parts[n:] {
+		if err = contextErr(ctx); err != nil {
 			break
 		}
 		n, err = q.whenRoom(ctx, &r.sink, nil, func() (int, error) {
@@ -168,7 +168,7 @@ func (q *sendQueue) split(send *Send) (pieces []Send, _ error) {
 	case send.Op == OpWriteImm && q.transport.unordered:
 		return nil, invalid("SRD keeps no order, so an immediate value could overtake the data")
 	}
-	piece := Send{ID: send.ID, Op: send.Op, Flags: send.Flags &^ Solicited, Remote: send.Remote, To: send.To}
+	piece := Send{ID: send.ID, Op: send.Op, Flags: send.Flags &^ Solicited, Remote: send.Remote, To: send.To, SRQN: send.SRQN}
 	if send.Op == OpWriteImm {
 		piece.Op = OpWrite
 	}
