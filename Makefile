@@ -116,7 +116,7 @@ test-portable: deps
 test-device test-long-device test-conformance test-cm test-hosts soak-cm: export VERBS_TEST_EXAMPLES := $(CURDIR)/bin/examples
 
 test-device: deps examples
-	$(call on_vm,6.1,rxe,-skip '$(LONG_IN_VM)' ./tests/device/...)
+	$(call on_vm,6.1,rxe,-skip '$(LONG_IN_VM)' ./tests/device/... ./examples/transfer)
 	$(call on_vm,6.12,rxe,-skip '$(LONG_IN_VM)' $(call device,conformance hosts seeded))
 	$(call on_vm,6.1,siw,-skip '$(LONG_IN_VM)' $(call device,conformance rdmanet))
 	$(call on_vm,6.12,siw,-skip '$(LONG_IN_VM)' $(call device,conformance rsocket))
