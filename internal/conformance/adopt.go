@@ -13,9 +13,13 @@ func (s *Suite) TestAdoptedRegionServesRequestsUntilItIsClosed() {
 	t, r := s.start()
 	r.Need(rig.RawHandles)
 	sender, receiver := r.RC()
-	const access, addr = ibverbs.LocalWrite | ibverbs.RemoteWrite | ibverbs.RemoteRead, 0x70000
+	const access = ibverbs.LocalWrite | ibverbs.RemoteWrite | ibverbs.RemoteRead
 	own := r.Alloc(4096, 0)
 	memory := own.Bytes()
+	addr := uint64(0) // as device memory has
+	if r.Device.Transport() == verbs.IBV_TRANSPORT_IWARP {
+		addr = own.Remote().Addr // siw_reg_user_mr ignores any other
+	}
 	raw, err := verbs.RegMRIOVA(r.PD.Raw(), memory, addr, verbs.AccessFlags(access))
 	require.NoError(t, err)
 	for want, err := range map[string]error{

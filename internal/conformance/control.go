@@ -99,9 +99,12 @@ func (s *Suite) TestControlLendsAHandleAndGivesUpNothing() {
 		return assert.AnError
 	}), assert.AnError)
 	if r.Has(ibverbs.FeatureSRQ) {
-		srq, attr := r.SRQ(ibverbs.SRQConfig{Depth: 9}), verbs.SRQAttr{}
-		require.NoError(t, srq.Control(func(raw *verbs.SRQ) error { return verbs.QuerySRQ(raw, &attr) }))
-		assert.GreaterOrEqual(t, int(attr.MaxWR), srq.Depth())
+		srq := r.SRQ(ibverbs.SRQConfig{})
+		assert.ErrorIs(t, srq.Control(func(raw *verbs.SRQ) error {
+			assert.Same(t, r.PD.Raw(), raw.PD)
+			return assert.AnError
+		}), assert.AnError)
+		assert.False(t, srq.Stats().Partial)
 		r.Close(srq)
 		assert.ErrorIs(t, srq.Control(func(*verbs.SRQ) error { return nil }), ibverbs.ErrClosed)
 	}

@@ -265,7 +265,9 @@ func testFaults(t *testing.T) {
 
 func testReports(t *testing.T) {
 	a, _ := pair(t)
-	_, err := verbs.CreateQP(a.pd, &verbs.QPInitAttr{SendCQ: a.cq, RecvCQ: a.cq, QPType: verbs.IBV_QPT_RAW_PACKET})
+	_, err := mlx5dv.CreateQP(a.context,
+		&verbs.QPInitAttrEx{CompMask: verbs.IBV_QP_INIT_ATTR_PD, PD: a.pd, SendCQ: a.cq, RecvCQ: a.cq, QPType: verbs.IBV_QPT_RAW_PACKET},
+		&mlx5dv.QPInitAttr{CompMask: mlx5dv.MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS, CreateFlags: mlx5dv.MLX5DV_QP_CREATE_TUNNEL_OFFLOADS})
 	assert.Error(t, err)
 	assert.Contains(t, emulated.TakeReport(t), "a QP of type 8")
 
