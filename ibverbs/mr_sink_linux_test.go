@@ -18,7 +18,7 @@ type dmabufSpy struct {
 	fd int
 }
 
-func (s *dmabufSpy) RegDMABufMR(pd *verbs.PD, fd int32, _, length uint64, access verbs.AccessFlags) (*verbs.MR, error) {
+func (s *dmabufSpy) RegDMABufMR(pd *verbs.PD, fd int32, _, length, _ uint64, access verbs.AccessFlags) (*verbs.MR, error) {
 	s.fd = int(fd)
 	if err := unix.Fstat(s.fd, new(unix.Stat_t)); err != nil {
 		return nil, err

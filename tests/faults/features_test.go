@@ -24,7 +24,7 @@ func TestTimestamps(t *testing.T) {
 	cq := r.CQ(ibverbs.CQConfig{Timestamps: true})
 	require.True(t, cq.Extended())
 	feed := r.Feed(cq)
-	var bounds [3]int64 // the emulated clock counts from 1970
+	var bounds [3]int64
 	for i := range bounds {
 		bounds[i] = time.Now().UnixNano()
 		feed.Deliver(1)
@@ -32,7 +32,8 @@ func TestTimestamps(t *testing.T) {
 	for i, c := range r.Succeed(cq, 2) {
 		ticks, ok := c.Timestamp()
 		assert.True(t, ok)
-		assert.IsIncreasing(t, []int64{bounds[i], int64(ticks), bounds[i+1]})
+		when := 1e18 + 4*int64(ticks) // the emulated clock's start and period
+		assert.IsIncreasing(t, []int64{bounds[i], when, bounds[i+1]})
 	}
 
 	plain := r.CQ(ibverbs.CQConfig{Extended: true})

@@ -166,6 +166,7 @@ func TestXRCRefusesWhatItLacks(t *testing.T) {
 }
 
 func TestRawPacketsGetTheWaits(t *testing.T) {
+	emulated.SetPorts(t, emulated.Port{PKeys: []uint16{0xffff}}) // they need no GID
 	r := rig.Open(t, emulated.Device(t))
 	from := adopt(r, inDomain(r, r.PD.Raw(), verbs.IBV_QPT_RAW_PACKET), ibverbs.QPConfig{})
 	listens := inDomain(r, r.PD.Raw(), verbs.IBV_QPT_RAW_PACKET)
@@ -187,6 +188,9 @@ func TestRawPacketsGetTheWaits(t *testing.T) {
 	}
 	assert.ErrorContains(t, failure(from.PostSend(ibverbs.Send{Op: ibverbs.OpWrite})), "IBV_QPT_RAW_PACKET has no")
 	assert.ErrorContains(t, from.Connect(to.Endpoint(), ibverbs.ConnectConfig{}), "no connection")
+	mw, err := r.PD.AllocMW(verbs.IBV_MW_TYPE_2)
+	require.NoError(t, err)
+	assert.ErrorContains(t, failure(from.PostBind(0, mw, r.Alloc(8, ibverbs.WindowBind).Buffer(), 0)), "bind a window")
 	mr, _ := dmabuf(r, 0, 0x7f0000000000)
 	assert.ErrorIs(t, failure(from.PostSend(ibverbs.Send{Buffer: mr.Slice(0, 60)})), errors.ErrUnsupported, "libmlx5 would read that address")
 
