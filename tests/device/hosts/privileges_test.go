@@ -110,9 +110,9 @@ func TestAnyDriverUnderACgroupsLimit(t *testing.T) {
 		failures = append(failures, listening, ibverbs.Diagnose())
 	}
 	for _, err := range failures {
-		t.Log(err)
 		assert.ErrorContains(t, err, "rdma.max")
-		assert.ErrorIs(t, err, syscall.EAGAIN)
+		require.ErrorIs(t, err, syscall.EAGAIN)
+		assert.NotContains(t, err.Error(), syscall.ENODEV.Error())
 		assert.False(t, errors.Is(err, ibverbs.ErrNoDevice) || errors.Is(err, cm.ErrUnreachable), "it blames the device or the network")
 	}
 	_, err := cm.Listen(t.Context(), "203.0.113.1:0")
