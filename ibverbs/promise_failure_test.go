@@ -1,6 +1,7 @@
 package ibverbs_test
 
 import (
+	"syscall"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/ibverbs/ibverbstest"
+	"github.com/genverbs/verbs/ibverbs/internal/memdev"
 	"github.com/genverbs/verbs/internal/rig"
 )
 
@@ -68,6 +70,20 @@ func TestDrainOnABusyCQLetsABubblesTimePass(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, []uint64{1}, rig.IDs(ended), provider)
 			time.Sleep(time.Second)
+		})
+	}
+}
+
+// The kernel forbids it after Setuid, when the library has queued the request.
+func TestAForbiddenDoorbellIsTheCauseOfItsQPsFailure(t *testing.T) {
+	for _, provider := range []string{"rxe", "siw"} {
+		t.Run(provider, func(t *testing.T) {
+			device, r := plugIn(t, provider)
+			qp, _ := r.RC()
+			failOnce(device, memdev.PostSend, syscall.EACCES)
+			assert.ErrorIs(t, qp.Transfer(r.Context(), ibverbs.Send{Op: ibverbs.OpWrite}), syscall.EACCES)
+			r.Await(qp.Done())
+			assert.ErrorIs(t, qp.Err(), syscall.EACCES)
 		})
 	}
 }

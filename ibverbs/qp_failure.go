@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/genverbs/verbs"
+	"github.com/genverbs/verbs/ibverbs/internal/errs"
 	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
 	"github.com/genverbs/verbs/ibverbs/internal/queue"
 )
@@ -491,13 +492,14 @@ func (qp queueOwner) Refused(err error, full, queued bool) (failed bool) {
 		if unknown != nil { // then only a completion can tell
 			qp.pollForFailure()
 		}
+		// A doorbell that is forbidden, or whose device is gone, says nothing of the QP.
 		failed = qp.state.Phase() >= qpstate.Failed || state == verbs.IBV_QPS_ERR ||
-			queued && (unknown != nil || state != verbs.IBV_QPS_RTS) && !qp.node.device.isGone(err)
+			queued && (unknown != nil || state != verbs.IBV_QPS_RTS) && !errs.Forbidden(err) && !qp.node.device.isGone(err)
 	}
 	if failed {
 		qp.fail(nil)
 	} else if queued { // a doorbell that fails leaves requests in a queue that nobody will run
-		qp.fail(err)
+		qp.fail(errs.Explain(err))
 	}
 	return failed
 }

@@ -41,10 +41,17 @@ func Explain(err error) error {
 	switch {
 	case call.Errno == syscall.EAGAIN && slices.ContainsFunc([]string{"_open_", "_alloc_", "_create_", "_reg_"}, makes):
 		return Hint(err, CgroupLimit)
-	case call.Errno == syscall.EACCES && CredentialsChanged():
+	case Forbidden(err) && CredentialsChanged():
 		return Hint(err, changedUser)
 	}
 	return err
+}
+
+// Forbidden reports whether the kernel refused a call for its credentials. libsiw gives
+// -1, which reads as EPERM, for whatever fails its doorbell (siw_db), a failed QP too.
+func Forbidden(err error) bool {
+	call, failed := errors.AsType[*ffi.Error](err)
+	return errors.Is(err, syscall.EACCES) || failed && call.Errno == syscall.EPERM && call.Func == "ibv_post_send" && CredentialsChanged()
 }
 
 var firstCredentials = credentials()

@@ -156,7 +156,7 @@ func diagnoseDevice(err error) error {
 			_ = device.Close()
 		}
 		if errors.Is(limit, syscall.EAGAIN) {
-			return fmt.Errorf("%s: %w", err.Error(), limit)
+			return limit
 		}
 	}
 	return diagnose(err)
