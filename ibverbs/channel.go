@@ -71,7 +71,7 @@ func (d *Device) newChannel(raw *verbs.CompChannel, owned bool) (_ *Channel, err
 	c := &Channel{raw: raw, implicit: true}
 	c.queues = drain.NewChannel[*CQ](c.yielder.Yield)
 	if raw != nil {
-		if c.bell, err = d.driver.OpenBell(raw); err != nil {
+		if c.bell, err = d.driver.OpenBell(raw, owned); err != nil {
 			return nil, err
 		}
 		c.queues.Listen(&eventSource{c.bell, d, raw})

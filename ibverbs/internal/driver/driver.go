@@ -77,8 +77,8 @@ type Events interface {
 	WatchEvents(find func(Event) (handle func()), failed func(error)) (stop func(), err error)
 	CreateChannel() (*verbs.CompChannel, error)
 	DestroyChannel(channel *verbs.CompChannel) error
-	// OpenBell is called once for a channel.
-	OpenBell(channel *verbs.CompChannel) (Bell, error)
+	// OpenBell is called once for a channel. One that is not owned gets its blocking mode back.
+	OpenBell(channel *verbs.CompChannel, owned bool) (Bell, error)
 	// GetCQEvent never blocks while the channel has a bell. EAGAIN and EINTR from it are harmless.
 	// With direct it does not tell the scheduler, which would wake the runtime's monitor thread.
 	GetCQEvent(channel *verbs.CompChannel, direct bool) (*verbs.CQ, error)

@@ -59,8 +59,8 @@ func (d *device) DestroyChannel(channel *verbs.CompChannel) error {
 	return verbs.DestroyCompChannel(channel)
 }
 
-func (d *device) OpenBell(channel *verbs.CompChannel) (driver.Bell, error) {
-	bell, err := pollfd.NewBell(int(channel.FD))
+func (d *device) OpenBell(channel *verbs.CompChannel, owned bool) (driver.Bell, error) {
+	bell, err := pollfd.NewBell(int(channel.FD), owned)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ func (c *context) DestroyChannel(raw *verbs.CompChannel) error {
 	return destroy(c, DestroyChannel, c.channels, raw, func(ch *channel) error { return inUse(DestroyChannel, ch.cqs, "CQs") })
 }
 
-func (c *context) OpenBell(raw *verbs.CompChannel) (driver.Bell, error) {
+func (c *context) OpenBell(raw *verbs.CompChannel, _ bool) (driver.Bell, error) {
 	c.net.lock()
 	defer c.net.unlock()
 	ch, err := find(GetCQEvent, c.channels, raw)

@@ -47,7 +47,7 @@ func TestArmingIsEdgeTriggered(t *testing.T) {
 func TestBell(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, _ := pair(t, Config{}, rc)
-		bell := must(a.OpenBell(a.channel))
+		bell := must(a.OpenBell(a.channel, true))
 		defer bell.Close()
 		bell.Interrupt()
 		assert.False(t, must(bell.Wait(t.Context())))

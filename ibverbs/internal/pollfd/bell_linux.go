@@ -18,9 +18,10 @@ type Bell struct {
 	contexts contexts
 }
 
-// NewBell makes fd non-blocking until Close.
-func NewBell(fd int) (*Bell, error) {
-	d, err := open(fd)
+// NewBell makes fd non-blocking until Close. One that is owned, and so new and
+// closed with the bell, has no mode to save and restore.
+func NewBell(fd int, owned bool) (*Bell, error) {
+	d, err := open(fd, owned)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func (b *Bell) Interrupt() { _ = b.file.SetReadDeadline(longAgo) } // fails only
 // Pending reports whether to read. It must not be called during or after Close.
 func (b *Bell) Pending() bool { return readable(uintptr(b.fd)) }
 
-// Close ends any Wait with an error, and leaves the descriptor as NewBell found it.
+// Close ends any Wait with an error, and leaves a descriptor that is not owned as NewBell found it.
 func (b *Bell) Close() {
 	b.contexts.close()
 	b.close()

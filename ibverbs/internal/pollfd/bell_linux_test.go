@@ -11,7 +11,7 @@ import (
 )
 
 func (s *source) bell(t *testing.T) *Bell {
-	b, err := NewBell(s.fd)
+	b, err := NewBell(s.fd, false)
 	require.NoError(t, err)
 	t.Cleanup(b.Close)
 	return b
@@ -36,6 +36,14 @@ func TestBellRingsWhileAnEventIsUnread(t *testing.T) {
 	assert.ErrorIs(t, s.read(), unix.EAGAIN)
 	b.Close()
 	assert.True(t, s.blocks(t))
+}
+
+func TestBellMakesAnOwnedDescriptorNonBlocking(t *testing.T) {
+	s := newSource(t, 0)
+	b, err := NewBell(s.fd, true)
+	require.NoError(t, err)
+	defer b.Close()
+	assert.False(t, s.blocks(t))
 }
 
 func TestBellIsInterruptedBeforeOrDuringAWait(t *testing.T) {

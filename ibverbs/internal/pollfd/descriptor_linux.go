@@ -16,16 +16,20 @@ var longAgo = time.Unix(1, 0)
 
 // descriptor is a non-blocking duplicate in the netpoller. The library closes its own.
 type descriptor struct {
-	fd    int
-	file  *os.File
-	conn  syscall.RawConn
-	flags int // to restore
+	fd   int
+	file *os.File
+	conn syscall.RawConn
+	// flags are restored unless the descriptor is owned.
+	flags int
+	owned bool
 }
 
-func open(fd int) (descriptor, error) {
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	if err != nil {
-		return descriptor{}, fmt.Errorf("event descriptor %d: %w", fd, err)
+func open(fd int, owned bool) (_ descriptor, err error) {
+	var flags int
+	if !owned {
+		if flags, err = unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0); err != nil {
+			return descriptor{}, fmt.Errorf("event descriptor %d: %w", fd, err)
+		}
 	}
 	duplicate, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
@@ -36,11 +40,13 @@ func open(fd int) (descriptor, error) {
 	}
 	file := os.NewFile(uintptr(duplicate), "rdma events")
 	conn, _ := file.SyscallConn() // fails only for a nil file
-	return descriptor{duplicate, file, conn, flags}, nil
+	return descriptor{duplicate, file, conn, flags, owned}, nil
 }
 
 func (d *descriptor) close() {
-	_ = d.conn.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETFL, d.flags) })
+	if !d.owned {
+		_ = d.conn.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETFL, d.flags) })
+	}
 	_ = d.file.Close()
 }
 

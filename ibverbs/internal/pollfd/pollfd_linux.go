@@ -18,7 +18,7 @@ type Watcher struct {
 // goroutine. EAGAIN and EINTR from read are harmless. Any other error ends the
 // watch and goes to failed.
 func Watch(fd int, read func() error, failed func(error)) (*Watcher, error) {
-	d, err := open(fd)
+	d, err := open(fd, false)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (*Watcher) Stop() {}
 type Bell struct{}
 
 // NewBell is unsupported on this system.
-func NewBell(int) (*Bell, error) { return nil, errors.ErrUnsupported }
+func NewBell(int, bool) (*Bell, error) { return nil, errors.ErrUnsupported }
 
 // Wait is unsupported on this system.
 func (*Bell) Wait(context.Context) (bool, error) { return false, errors.ErrUnsupported }
