@@ -4,6 +4,7 @@ package syscalls
 
 import (
 	"encoding/binary"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -24,20 +25,22 @@ func readText(b *testing.B, path string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// count runs lap b.N times, and reports the system calls of each.
-func count(b *testing.B, lap func()) {
-	const tracepoint = "/sys/kernel/tracing/events/raw_syscalls/sys_enter/id"
+// counter counts, in every thread of the program, the system calls that pass a filter.
+type counter []int
+
+func newCounter(b *testing.B, filter string) (c counter) {
+	const tracefs = "/sys/kernel/tracing"
+	const tracepoint = tracefs + "/events/raw_syscalls/sys_enter/id"
+	if os.Getenv("RXEVM_DEVICE") != "" && unix.Access(tracepoint, unix.R_OK) != nil {
+		require.NoError(b, unix.Mount("tracefs", tracefs, "tracefs", 0, ""))
+	}
 	if err := unix.Access(tracepoint, unix.R_OK); err != nil {
-		testenv.Skip(b, "counting needs root, and tracefs at /sys/kernel/tracing: %v", err)
+		testenv.Skip(b, "counting needs root, and tracefs at %s: %v", tracefs, err)
 	}
 	id, err := strconv.ParseUint(readText(b, tracepoint), 10, 64)
 	require.NoError(b, err)
-	for range 10 {
-		lap()
-	}
 	threads, err := os.ReadDir("/proc/self/task")
 	require.NoError(b, err)
-	var counters []int
 	for _, thread := range threads {
 		if readText(b, "/proc/self/task/"+thread.Name()+"/comm") == adapterThread {
 			continue
@@ -48,21 +51,58 @@ func count(b *testing.B, lap func()) {
 		fd, err := unix.PerfEventOpen(&attr, tid, -1, -1, unix.PERF_FLAG_FD_CLOEXEC)
 		require.NoError(b, err)
 		b.Cleanup(func() { require.NoError(b, unix.Close(fd)) })
-		counters = append(counters, fd)
+		require.NoError(b, unix.IoctlSetString(fd, unix.PERF_EVENT_IOC_SET_FILTER, filter))
+		c = append(c, fd)
 	}
-	total := func() (sum uint64) {
-		for _, fd := range counters {
-			var value [8]byte
-			_, err := unix.Read(fd, value[:])
-			require.NoError(b, err)
-			sum += binary.NativeEndian.Uint64(value[:])
+	return c
+}
+
+func (c counter) total(b *testing.B) (sum uint64) {
+	for _, fd := range c {
+		var value [8]byte
+		_, err := unix.Read(fd, value[:])
+		require.NoError(b, err)
+		sum += binary.NativeEndian.Uint64(value[:])
+	}
+	return sum
+}
+
+// anyOf is a filter for some system calls.
+func anyOf(ids ...int) string {
+	var terms []string
+	for _, id := range ids {
+		terms = append(terms, fmt.Sprint("id == ", id))
+	}
+	return strings.Join(terms, " || ")
+}
+
+// count runs lap b.N times, and reports the system calls of each. It also says how
+// many of them are the scheduler's futexes and polls, and how many the naps and
+// preemptions of the runtime's monitor, which come with time and so abound under emulation.
+func count(b *testing.B, lap func()) {
+	for range 10 {
+		lap()
+	}
+	counters := map[string]counter{
+		"syscalls/op": newCounter(b, "id >= 0"),
+		"futex/op":    newCounter(b, anyOf(unix.SYS_FUTEX)),
+		"monitor/op":  newCounter(b, anyOf(unix.SYS_NANOSLEEP, unix.SYS_SCHED_YIELD, unix.SYS_GETPID, unix.SYS_TGKILL, unix.SYS_RT_SIGRETURN)),
+		"epoll/op":    newCounter(b, anyOf(unix.SYS_EPOLL_PWAIT)),
+	}
+	each := func(request uint) {
+		for _, c := range counters {
+			for _, fd := range c {
+				require.NoError(b, unix.IoctlSetInt(fd, request, 0))
+			}
 		}
-		return sum
 	}
-	before := total()
+	each(unix.PERF_EVENT_IOC_RESET)
 	for b.Loop() {
 		lap()
 	}
-	b.ReportMetric(float64(total()-before)/float64(b.N), "syscalls/op")
+	each(unix.PERF_EVENT_IOC_DISABLE)
+	for unit, c := range counters {
+		b.ReportMetric(float64(c.total(b))/float64(b.N), unit)
+	}
 	b.ReportMetric(0, "ns/op")
 }

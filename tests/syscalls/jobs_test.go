@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/genverbs/verbs/ibverbs"
+	"github.com/genverbs/verbs/internal/testenv"
 )
 
 func open(b *testing.B) *ibverbs.PD {
@@ -50,4 +51,11 @@ func BenchmarkWakeup(b *testing.B) {
 			woken, last = now.Events > last.Events && now.FoundAfterArm == last.FoundAfterArm, now
 		}
 	})
+}
+
+// BenchmarkSetUp makes, connects and closes a CQ and a QP. It needs a kernel device.
+func BenchmarkSetUp(b *testing.B) {
+	testenv.Device(b)
+	pd := open(b)
+	count(b, func() { require.NoError(b, connect(b, pd).SendCQ().Close()) })
 }
