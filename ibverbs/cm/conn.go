@@ -64,8 +64,8 @@ func newConn(h *host, passive bool) *Conn {
 var conns sync.Map
 
 // ConnOf returns the connection that has a queue pair, or nil if there is none
-// or it has been closed. With [ibverbs.CQ.QP] or [ibverbs.Message.QP] it leads
-// from a completion on shared queues to its connection.
+// or it has been closed. With [ibverbs.Completion.QP] it leads from a completion
+// or a message on shared queues to its connection.
 func ConnOf(qp *ibverbs.QP) *Conn {
 	found, _ := conns.Load(qp)
 	c, _ := found.(*Conn)

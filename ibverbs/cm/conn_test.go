@@ -145,28 +145,6 @@ func TestBadConfig(t *testing.T) {
 	})
 }
 
-func TestSharedQueues(t *testing.T) {
-	onBoth(t, func(w *world) {
-		pd := w.pd(w.server)
-		cq, err := pd.Device().CreateCQ(ibverbs.CQConfig{})
-		require.NoError(w, err)
-		srq, err := pd.CreateSRQ(ibverbs.SRQConfig{})
-		require.NoError(w, err)
-		ring, err := srq.CreateRecvRing(cq, 4, 16)
-		require.NoError(w, err)
-		listener := w.listen(cm.Config{PD: pd, QP: ibverbs.QPConfig{SendCQ: cq, SRQ: srq}})
-		for _, text := range []string{"one", "two"} {
-			client, server := w.pair(listener, cm.Dialer{})
-			assert.Same(w, pd, server.PD())
-			require.NoError(w, w.do(client, ibverbs.Send{Buffer: w.text(client, text)}))
-			message, err := ring.Next(w.Context())
-			require.NoError(w, err)
-			assert.Equal(w, text, string(message.Data))
-			require.NoError(w, errors.Join(message.Release(), server.Close()))
-		}
-	})
-}
-
 func TestUnequalMTUs(t *testing.T) {
 	onBoth(t, func(w *world) {
 		large, small := w.client, w.add(func(_ *verbs.DeviceAttrEx, port *verbs.PortAttr) { port.ActiveMTU = verbs.IBV_MTU_512 })

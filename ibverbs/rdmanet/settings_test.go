@@ -3,12 +3,14 @@ package rdmanet_test
 import (
 	"context"
 	"os"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/genverbs/verbs/ibverbs/internal/memdev"
 	"github.com/genverbs/verbs/ibverbs/rdmanet"
 	"github.com/genverbs/verbs/internal/streamtest"
 )
@@ -25,6 +27,24 @@ func TestDialTimeout(t *testing.T) {
 		assert.True(t, os.IsTimeout(err))
 		assert.Equal(t, time.Second, took)
 	})
+}
+
+// That the option reaches the QP is cm's to test.
+func TestTrafficClassIsPassedOn(t *testing.T) {
+	device, ctx := memoryHost(t, memdev.Test(t, 1))
+	w := streamtest.NewWorld(t, ctx, ctx, device.Addr().String())
+	device.Host().Intercept(func(v memdev.Verb) error {
+		if v == memdev.SetOption {
+			return syscall.EDOM
+		}
+		return nil
+	})
+	_, err := (&rdmanet.ListenConfig{TrafficClass: 0x68}).Listen(ctx, ":0")
+	w.ExpectError(err, "listen", syscall.EDOM)
+	_, err = (&rdmanet.Dialer{TrafficClass: 0x68}).Dial(ctx, w.Host+":1")
+	w.ExpectError(err, "dial", syscall.EDOM)
+	_, err = rdmanet.Dial(ctx, w.Host+":1")
+	w.ExpectError(err, "dial", syscall.ECONNREFUSED)
 }
 
 func TestRetryTimersDecideWhichOutageAStreamOutlasts(t *testing.T) {
