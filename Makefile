@@ -120,6 +120,7 @@ test-device: deps examples
 	$(call on_vm,6.12,rxe,-skip '$(LONG_IN_VM)' $(call device,conformance hosts seeded))
 	$(call on_vm,6.1,siw,-skip '$(LONG_IN_VM)' $(call device,conformance rdmanet))
 	$(call on_vm,6.12,siw,-skip '$(LONG_IN_VM)' $(call device,conformance rsocket))
+	$(call on_vm,6.1,siw,-run 'TestHostName|TestLoopback' $(call device,cm))
 
 # The gRPC example is a module of its own, so ./... passes over it.
 test-grpc: deps
@@ -146,6 +147,7 @@ test-long-device: deps examples
 		$(call on_vm,$$linux,siw,-skip 'TestThousandCycles|TestChurnOnSharedQueues' $(call device,cm conformance)); \
 		$(call on_vm,$$linux,siw,-run AnyDriver $(call device,hosts)); \
 	done
+	for driver in $(VM_DRIVERS); do $(call on_vm,6.12,$$driver,$(call device,rdmanet)); done
 	cd examples/grpc && for driver in $(VM_DRIVERS); do \
 		$(STRICT_TEST) -exec "'$(CURDIR)/bin/rxevm' -driver $$driver" . | ../../bin/noskip; \
 	done
