@@ -13,11 +13,8 @@ import (
 	"github.com/genverbs/verbs/gen"
 )
 
-const docTemplate = `// Package %[1]s binds %[2]s.
-package %[1]s
-
-//go:generate go tool genverbs generate -config %[1]s.toml
-`
+// docTemplate is on one line, since go generate would run a directive that began one here.
+const docTemplate = "// Package %[1]s binds %[2]s.\npackage %[1]s\n\n//go:generate go tool genverbs generate -config %[1]s.toml\n"
 
 var initCommand = command{
 	name: "init", operands: []string{"HEADER..."},

@@ -190,3 +190,12 @@ func TestInitRefuses(t *testing.T) {
 	t.Setenv("PATH", "")
 	w.refuses(`no compiler for `+runtime.GOARCH, initAcme("-out", "new", header)...)
 }
+
+// go generate does not parse Go, so it takes a line of a raw string for a directive too.
+func TestGoGenerateRunsNoTemplate(t *testing.T) {
+	cmd := exec.Command(testenv.Tool(t, "go"), "generate", "-n", "./...")
+	cmd.Dir = "../.."
+	commands, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", commands)
+	assert.Equal(t, "go run ./cmd/genverbs generate\ngo tool genverbs generate -config hnsdv.toml\n", string(commands))
+}
