@@ -274,7 +274,8 @@ func (l *sendList) translate(q *sendQueue, i int, s *Send) error {
 	switch {
 	case s.Op == OpRead && d.quirks.OvertakesReads:
 		entry.Flags |= queue.Read | queue.MustSignal
-	case q.signalsAll || d.quirks.ReadsUnsignaledLate && length >= quirks.ZeroCopyFrom:
+	case q.signalsAll, d.quirks.ReadsUnsignaledLate && length >= quirks.ZeroCopyFrom,
+		s.Op == OpRead && d.quirks.OutlivesReset: // a region's Close must know whether it has ended
 		entry.Flags |= queue.MustSignal
 	}
 	if t.takesDatagrams() {

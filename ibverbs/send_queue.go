@@ -83,7 +83,7 @@ func (q *sendQueue) needs(op Op) Access {
 func (q *sendQueue) allowReads(allowed bool) {
 	d := q.pd.node.device
 	q.noReads, q.common = !allowed, commonOps{}
-	if q.transport.needsDestination() || q.signalsAll || d.quirks.ReadsUnsignaledLate || d.quirks.OvertakesReads {
+	if q.transport.needsDestination() || q.signalsAll || d.quirks.ReadsUnsignaledLate || d.quirks.OvertakesReads || d.quirks.OutlivesReset {
 		return
 	}
 	for _, op := range [...]Op{OpSend, OpSendImm, OpWrite, OpWriteImm, OpRead} {

@@ -137,7 +137,7 @@ func (e *end) begin() {
 	kind := e.config.Type
 	l := &life{
 		qp: e.qp, kind: kind, qpn: e.qp.QPN(), reliable: kind != verbs.IBV_QPT_UC && kind != verbs.IBV_QPT_UD,
-		signalsMore: kind == ibverbs.QPTypeSRD || e.quirks.SignalsEverySend || e.quirks.OvertakesReads,
+		signalsMore: kind == ibverbs.QPTypeSRD || e.quirks.SignalsEverySend || e.quirks.OvertakesReads || e.quirks.OutlivesReset,
 	}
 	l.forgets = !l.reliable && e.quirks.DropsUnsignaledFlushes
 	e.locked(func() { e.life, e.stopped = l, false })
