@@ -25,8 +25,8 @@ func TestDataMovesAfterTheLatency(t *testing.T) {
 		a.send(1)
 		pass(time.Second - 1)
 		a.send(2)
-		a.expect()
 		assert.Zero(t, b.memory[0])
+		a.expect() // its lock orders that read before the device's write
 		pass(1)
 		a.expect(outcome{id: 1})
 		b.expect(outcome{id: 8})
