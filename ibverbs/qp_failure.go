@@ -269,23 +269,23 @@ func (qp *QP) checkState() {
 }
 
 // stopNow fails the QP and ends all its requests, without waiting for the device.
+// It does not hold the node, which would pass over a QP whose Close has only begun.
 func (qp *QP) stopNow(cause error) {
-	qp.node.ifOpen(func() {
-		qp.control.Lock()
-		defer qp.control.Unlock()
-		if p := qp.state.Phase(); p != qpstate.Reset && p < qpstate.Stopped {
-			qp.state.Apply(qpstate.Event{Kind: qpstate.Fail, Cause: cause})
-			_ = qp.enterError() // stop does not rely on it
-			qp.queues.Locked(func() {
-				h := &qp.node.device.quirks
-				if qp.queues.BufferAll(); qp.queues.Outstanding() || !qp.hw.lent && (qp.srq != nil || h.WritesAfterError || h.OutlivesReset) {
-					qp.reportToRings()
-					qp.stop()
-				}
-			})
-			qp.queues.Wake()
+	qp.control.Lock()
+	defer qp.control.Unlock()
+	if p := qp.state.Phase(); p == qpstate.Reset || p >= qpstate.Stopped {
+		return
+	}
+	qp.state.Apply(qpstate.Event{Kind: qpstate.Fail, Cause: cause})
+	_ = qp.enterError() // stop does not rely on it
+	qp.queues.Locked(func() {
+		h := &qp.node.device.quirks
+		if qp.queues.BufferAll(); qp.queues.Outstanding() || !qp.hw.lent && (qp.srq != nil || h.WritesAfterError || h.OutlivesReset) {
+			qp.reportToRings()
+			qp.stop()
 		}
 	})
+	qp.queues.Wake()
 }
 
 // act carries actions out in the background.
@@ -299,13 +299,11 @@ func (qp *QP) act(actions qpstate.Actions) {
 
 // whileFailed runs f with the control lock, unless the QP was reset, stopped or closed first.
 func (qp *QP) whileFailed(f func()) {
-	qp.node.ifOpen(func() {
-		qp.control.Lock()
-		defer qp.control.Unlock()
-		if qp.state.Phase() == qpstate.Failed {
-			f()
-		}
-	})
+	qp.control.Lock()
+	defer qp.control.Unlock()
+	if qp.state.Phase() == qpstate.Failed {
+		f()
+	}
 }
 
 // These are called with the control lock held.

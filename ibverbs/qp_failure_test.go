@@ -203,3 +203,18 @@ func TestFlushOfARequestThatHasCompletedIsDropped(t *testing.T) {
 	got(qp.PostSend(Send{ID: 1, Op: OpWrite}))(r)
 	assert.Equal(t, 1, got(qp.SendCQ().Poll(make([]Completion, 2)))(r))
 }
+
+func TestOverrunStopsAQPWhoseCloseIsWaiting(t *testing.T) {
+	underQuirks(t, func(t *testing.T, r *memoryRig) {
+		qp, _ := r.pair(QPConfig{}, QPConfig{})
+		memory := r.alloc(8)
+		request := got(qp.StartRecv(Recv{Buffer: memory.Buffer()}))(r)
+		require.True(t, qp.node.Hold()) // as a call in progress does
+		defer qp.node.Unhold()
+		go qp.Close()
+		synctest.Wait()
+		qp.RecvCQ().overrun()
+		require.ErrorIs(t, errorOf(request.Wait(t.Context())), ErrOverrun)
+		assert.False(t, r.fake.MayWrite(memory.Bytes()))
+	})
+}
