@@ -61,7 +61,7 @@ var endings = map[string]func(*longTransfer){
 	"Abort": func(l *longTransfer) {
 		l.await(l.qp.StartRecv(ibverbs.Recv{}))
 		require.NoError(l.T, l.qp.Abort())
-		l.awaitEnds()
+		require.ErrorIs(l.T, l.awaitEnds(), ibverbs.ErrFlushed)
 	},
 	"overrun": func(l *longTransfer) {
 		l.await(l.qp.StartRecv(ibverbs.Recv{}))

@@ -151,7 +151,8 @@ func (s *Suite) TestDatagramThatARingDropsIsCounted() {
 	sender := r.DatagramEnd(r.QP(ibverbs.QPConfig{Type: verbs.IBV_QPT_UD}), receiver.Endpoint())
 	ring, err := receiver.CreateRecvRing(4, 64)
 	require.NoError(t, err)
-	sender.Send(ibverbs.Send{Buffer: r.Alloc(64, 0).Buffer()}, ibverbs.Send{Buffer: r.Alloc(2000, 0).Buffer().Slice(0, min(2000, int(sender.MaxMessage())))}, ibverbs.Send{})
+	long := r.Alloc(min(2000, sender.MaxMessage()), 0).Buffer()
+	sender.Send(ibverbs.Send{Buffer: long.Slice(0, 64)}, ibverbs.Send{Buffer: long}, ibverbs.Send{})
 	delivered := uint64(0)
 	for len(next(r, ring).Data) > ibverbs.GRHSize {
 		delivered++
