@@ -45,6 +45,8 @@ type CQ struct {
 	serial int64
 	wake   func()
 	room
+	// linked has its QPs until they close, and pairs those of them that have a number.
+	linked  map[*Pair]struct{}
 	pairs   map[uint32]*Pair
 	backlog backlog
 	// abandoned is set while the CQ fails and after. failure is set once its
@@ -192,7 +194,7 @@ func (cq *CQ) Abandon(cause error) (owners []Owner) {
 	cq.Lock()
 	if cq.abandoned == nil {
 		cq.BufferAll()
-		cq.abandoned, cq.plain, pairs = cause, false, slices.Collect(maps.Values(cq.pairs))
+		cq.abandoned, cq.plain, pairs = cause, false, slices.Collect(maps.Keys(cq.linked))
 	}
 	cq.Unlock()
 	for _, p := range pairs {
@@ -221,7 +223,7 @@ func (cq *CQ) Expose() {
 	var pairs []*Pair
 	cq.Lock()
 	if !cq.exposed {
-		cq.exposed, pairs = true, slices.Collect(maps.Values(cq.pairs))
+		cq.exposed, pairs = true, slices.Collect(maps.Keys(cq.linked))
 	}
 	cq.ExpectDatagrams()
 	for _, p := range cq.parts {

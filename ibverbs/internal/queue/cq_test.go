@@ -148,3 +148,26 @@ func TestCoreKnowsNeitherQPNorProvider(t *testing.T) {
 		}
 	}
 }
+
+// A QP has no number and takes no shared receive between the destruction of the device's QP and the reset that makes another.
+func TestQPThatHasLeftIsStillToldOfItsQueues(t *testing.T) {
+	for name, expose := range map[string]func(*testCQ, *testSRQ){
+		"CQ":  func(cq *testCQ, _ *testSRQ) { cq.Expose() },
+		"SRQ": func(_ *testCQ, srq *testSRQ) { srq.Expose() },
+	} {
+		cq, srq := newCQ(t, 8, CQRules{}), newSRQ(t, 4)
+		qp := cq.newQP(1, Rules{Depth: 1}, srq)
+		qp.Locked(func() {
+			qp.Leave()
+			srq.Leave(&qp.Pair, true)
+		})
+		assert.Len(t, srq.Members(0), 1)
+		expose(cq, srq)
+		assert.True(t, qp.Exposed(), name)
+		cq.Abandon(syscall.EOVERFLOW)
+		_, err := qp.post(nil, Entry{})
+		assert.ErrorIs(t, err, syscall.EOVERFLOW)
+		qp.close()
+		assert.Zero(t, len(cq.linked)+len(srq.linked))
+	}
+}

@@ -117,6 +117,7 @@ func (p *Pair) Drops() (int, error) { return p.drops, p.dropCause }
 func (p *Pair) Join(qpn uint32) (exposed bool, err error) {
 	p.qpn = qpn
 	for _, cq := range p.cqs {
+		cq.linked[p] = struct{}{}
 		if cq.pairs[qpn], exposed = p, exposed || cq.exposed; cq.abandoned != nil {
 			err = cq.abandoned
 		}
@@ -235,6 +236,10 @@ func (p *Pair) Close() {
 	for _, w := range p.queues() {
 		w.room.release()
 		w.cq.recent = nil
+		delete(w.cq.linked, p)
+	}
+	if p.Shared != nil {
+		p.Shared.unlink(p)
 	}
 	unregister(&p.Send.Work, &p.Recv.Work)
 }

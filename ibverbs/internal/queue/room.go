@@ -51,7 +51,8 @@ type Reservation struct {
 
 // Init puts a device's CQ into service. wake is called with no lock held, for a change that no event will announce.
 func (cq *CQ) Init(first driver.CQ, rules CQRules, wake func()) {
-	cq.rules, cq.wake, cq.serial, cq.pairs = rules, wake, serials.Add(1), map[uint32]*Pair{}
+	cq.rules, cq.wake, cq.serial = rules, wake, serials.Add(1)
+	cq.linked, cq.pairs = map[*Pair]struct{}{}, map[uint32]*Pair{}
 	cq.add(&cq.first, first)
 }
 

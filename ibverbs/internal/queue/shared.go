@@ -22,7 +22,9 @@ type Shared struct {
 	doubts atomic.Int32
 
 	// mu is the poller's lock of recv, and guards the rest.
-	mu      queuelock.Mutex
+	mu queuelock.Mutex
+	// linked has its QPs until they close, and members those of them that may take a receive.
+	linked  map[*Pair]struct{}
 	members map[*Pair]*member
 	// Receives below taken have left the queue.
 	taken uint64
@@ -45,7 +47,7 @@ type member struct {
 
 // Init sets up an SRQ's queue.
 func (s *Shared) Init(q *Recv, rules Rules) {
-	s.recv, s.members, rules.Unordered = q, map[*Pair]*member{}, true
+	s.recv, s.linked, s.members, rules.Unordered = q, map[*Pair]struct{}{}, map[*Pair]*member{}, true
 	q.shared = s
 	q.init(rules, &s.mu)
 	register(&q.Work)
@@ -63,11 +65,11 @@ func (s *Shared) Close(cause error) {
 	unregister(&s.recv.Work)
 }
 
-// Members returns the owners of the QPs that may hold a receive, in no order: all, or up to most if that is not 0.
+// Members returns the owners of its open QPs, in no order: all, or up to most if that is not 0.
 func (s *Shared) Members(most int) (owners []Owner) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for p := range s.members {
+	for p := range s.linked {
 		if owners = append(owners, p.owner); len(owners) == most {
 			break
 		}
@@ -93,9 +95,9 @@ func (s *Shared) Expose() {
 		return
 	}
 	s.mu.Lock()
-	members := slices.Collect(maps.Keys(s.members))
+	linked := slices.Collect(maps.Keys(s.linked))
 	s.mu.Unlock()
-	for _, p := range members {
+	for _, p := range linked {
 		p.Expose()
 	}
 }
@@ -105,8 +107,14 @@ func (s *Shared) Expose() {
 func (s *Shared) join(p *Pair) (exposed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.members[p] = &member{least: s.taken, departures: s.departures}
+	s.linked[p], s.members[p] = struct{}{}, &member{least: s.taken, departures: s.departures}
 	return s.recv.exposed
+}
+
+func (s *Shared) unlink(p *Pair) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.linked, p)
 }
 
 // Leave takes out a QP that the device is finished with, and whose completions
