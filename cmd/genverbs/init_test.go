@@ -197,5 +197,5 @@ func TestGoGenerateRunsNoTemplate(t *testing.T) {
 	cmd.Dir = "../.."
 	commands, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", commands)
-	assert.Equal(t, "go run ./cmd/genverbs generate\ngo tool genverbs generate -config hnsdv.toml\n", string(commands))
+	assert.Equal(t, "go run ./cmd/genverbs generate\n", string(commands))
 }
