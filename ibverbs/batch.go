@@ -82,7 +82,8 @@ func (q *sendQueue) checkBatch(sends []Send) (parts []Send, _ error) {
 
 // PendingError is the error of a [QP.Transfer] that ended before its request did.
 type PendingError struct {
-	// Request ends when the device is done with the buffers.
+	// Request ends when the device is done with the buffers. Of a transfer that
+	// had to be split, it covers the parts that were posted, which may not be all.
 	Request *Request
 	// Err is what ended the call: the context's error, as a rule.
 	Err error
@@ -101,17 +102,24 @@ func (e *PendingError) Timeout() bool { return errors.Is(e.Err, context.Deadline
 
 // Transfer carries out a request of any size, as [QP.StartBatch] does, and waits
 // until it has completed. The buffers are then the caller's again, unless the
-// error is a [*PendingError].
+// error is a [*PendingError]. ctx's error without that means that the request was
+// not posted, or, if it had to be split, not all of it.
 func (qp *QP) Transfer(ctx context.Context, send Send) error {
 	r, err := qp.StartBatch(ctx, oneOf(&send)...)
 	if r == nil {
 		return err
 	}
-	if err == nil {
-		_, err = r.Wait(ctx)
+	whole := err == nil
+	if whole {
+		if _, err = r.Wait(ctx); err == nil {
+			return nil
+		}
 	}
-	if err != nil && r.sink.Outstanding() > 0 && r.cq.droppedBy(&r.sink) == nil {
+	if r.sink.Outstanding() > 0 && r.cq.droppedBy(&r.sink) == nil {
 		return &PendingError{r, err}
+	}
+	if whole { // another poller may have ended it after ctx ended the wait
+		_, err = r.Wait(ctx)
 	}
 	return err
 }

@@ -95,3 +95,32 @@ func TestNothingLandsAfterItsBufferHasComeBack(t *testing.T) {
 		}
 	}
 }
+
+// lateContext calls then when it is asked why it has ended.
+type lateContext struct {
+	context.Context
+	then func()
+}
+
+func (c lateContext) Err() error {
+	err := c.Context.Err()
+	if err != nil {
+		c.then()
+	}
+	return err
+}
+
+// A caller that got the context's error would send the message a second time.
+func TestATransferThatEndsAlongWithItsContextGivesItsOutcome(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, host *ibverbstest.Host, r *rig.Rig) {
+		qp, _ := r.Pair(ibverbs.QPConfig{SendCQ: r.CQ(ibverbs.CQConfig{Mode: ibverbs.BusyPoll})}, ibverbs.QPConfig{})
+		target := r.Text(".....")
+		write := ibverbs.Send{Op: ibverbs.OpWrite, Buffer: r.Text("hello"), Remote: target.Remote()}
+		host.HoldCompletions(true)
+		assert.NoError(t, qp.Transfer(lateContext{within(t, time.Second), func() {
+			host.HoldCompletions(false)
+			r.Empty(qp.SendCQ())
+		}}, write))
+		assert.Equal(t, "hello", string(target.Bytes()))
+	})
+}
