@@ -93,8 +93,8 @@ func (b *Buffer) check(pd *PD, need Access) error {
 		return during("a buffer's region", ErrClosed)
 	case b.mr.pd != pd:
 		return invalid("a buffer's region belongs to another PD")
-	case need&LocalWrite != 0 && b.mr.bytes == nil && pd.node.device.quirks.CopiesSmallReceives:
-		return fmt.Errorf("filling a dmabuf or an adopted region by a receive or a read: %w: the provider would copy a small one to a wrong address", errors.ErrUnsupported)
+	case need&^b.mr.access&addressable != 0 && need&LocalWrite != 0:
+		return pd.node.device.copyRefusal()
 	case need&^b.mr.access&addressable != 0:
 		return fmt.Errorf("a raw packet in a dmabuf or an adopted region: %w: the provider would copy its header from a wrong address", errors.ErrUnsupported)
 	case need&^b.mr.access&pinned != 0:
@@ -106,3 +106,18 @@ func (b *Buffer) check(pd *PD, need Access) error {
 }
 
 var errBadSlice = during("a buffer was sliced", ErrRange)
+
+var (
+	errCopiesSmall = fmt.Errorf("filling a dmabuf or an adopted region by a receive, a read or an atomic: %w: "+
+		"the provider would copy a small one to a wrong address", errors.ErrUnsupported)
+	errScattersToCQE = fmt.Errorf("%w; use CreateQP, or create the adopted QP with "+
+		"MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE and set QPConfig.NoScatterToCQE", errCopiesSmall)
+)
+
+// copyRefusal is why a queue that needs addressable buffers cannot fill another.
+func (d *Device) copyRefusal() error {
+	if d.quirks.CopiesSmallReceives {
+		return errCopiesSmall
+	}
+	return errScattersToCQE
+}

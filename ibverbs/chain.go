@@ -88,6 +88,8 @@ func (q *recvQueue) prepare(recvs []Recv) (*RecvChain, error) {
 	for i := range c.recvs {
 		c.recvs[i].More = slices.Clone(c.recvs[i].More)
 	}
+	q.Lock()
+	defer q.Unlock()
 	if err := c.check(); err != nil {
 		return nil, err
 	}

@@ -175,10 +175,9 @@ func (pd *PD) adoptRegion(mr *MR, raw *verbs.MR, access Access, unpin, free func
 		mr.access |= pinned
 	}
 	d := pd.node.device
-	if mr.bytes != nil {
+	// The kernel faults an on-demand region in from the process's own pages, and no dmabuf can be one.
+	if mr.bytes != nil || access&OnDemand != 0 && mr.addr == uint64(ffi.Address(raw.Addr)) {
 		mr.access |= addressable
-	} else if d.quirks.CopiesSmallReceives { // see Buffer.check
-		mr.access &^= LocalWrite
 	}
 	register(d, d.mrs, raw, mr)
 	destroy := func() error {

@@ -21,6 +21,9 @@ type PD struct {
 	// empty is a scatter entry of no bytes, on a device that needs one.
 	empty atomic.Pointer[verbs.SGE]
 
+	// copies means that it has had a QP for which a poll may copy to a buffer, whatever its key.
+	copies atomic.Bool
+
 	// qps may be using its memory or its address handles, some through an SRQ.
 	mu  sync.Mutex
 	qps map[*QP]struct{}
@@ -57,7 +60,9 @@ func (pd *PD) is(raw *verbs.PD) bool {
 func (pd *PD) addUser(qp *QP) {
 	pd.mu.Lock()
 	defer pd.mu.Unlock()
-	pd.qps[qp] = struct{}{}
+	if pd.qps[qp] = struct{}{}; qp.send.copies {
+		pd.copies.Store(true)
+	}
 }
 
 func (pd *PD) forgetUser(qp *QP) {
@@ -85,11 +90,12 @@ var errRegionClosed = errors.New("a region was closed while a request had one of
 
 // stopUsersOf comes before a deregistration that would not keep the device from a request's buffer.
 func (pd *PD) stopUsersOf(mr *MR) {
-	if h := &pd.node.device.quirks; mr.private || !h.OutlivesReset && !h.CopiesSmallReceives {
+	h := &pd.node.device.quirks
+	if mr.private || !h.OutlivesReset && !pd.copies.Load() {
 		return
 	}
 	for _, qp := range pd.users() {
-		if qp.usesKey(mr.lkey) {
+		if (h.OutlivesReset || qp.send.copies) && qp.usesKey(mr.lkey) {
 			qp.stopNow(errRegionClosed)
 		}
 	}

@@ -52,6 +52,9 @@ type QPConfig struct {
 	DCKey uint64
 	// DC has the settings of a DCI or a DCT, which are never connected. Both must have the same MTU.
 	DC ConnectConfig
+	// NoScatterToCQE tells [PD.AdoptQP] that the QP was created with
+	// MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE, as those of CreateQP are.
+	NoScatterToCQE bool
 }
 
 const (
@@ -96,6 +99,7 @@ func (pd *PD) makeQP(config QPConfig, complete func(*QP) error) (*QP, error) {
 			qp.timers.RNRRetries = cmp.Or(config.RNRRetries, config.DC.RNRRetries)
 			qp.send = sendQueue{state: &qp.state, pd: pd, cq: config.SendCQ, transport: t, turn: queuelock.NewTurn(), signalsAll: d.quirks.SignalsEverySend}
 			qp.recv = recvQueue{state: &qp.state, pd: pd}
+			qp.send.copies, qp.recv.copies = d.quirks.CopiesSmallReceives, d.quirks.CopiesSmallReceives
 			qp.origin, err = d.addresses.Choose(address.Want{
 				Port: config.Port, Source: address.Source(config.Source), GIDIndex: config.GIDIndex, PKeyIndex: config.PKeyIndex, Default: d.source,
 			})
@@ -257,7 +261,7 @@ func (qp *QP) enrol(config QPConfig, sendRoom, recvRoom *queue.Reservation) (err
 	qp.queues.Init(queueOwner{qp}, send, recv, sendRoom, recvRoom)
 	qp.send.describe(&qp.origin.Attr, qp.hw.QP, qp.capacity.MaxInlineData)
 	qp.send.cq.chooseStack(&qp.send.Stack, quirks.Send)
-	qp.recv.need = LocalWrite | d.pinnedFor(t, verbs.IBV_ODP_SUPPORT_RECV)
+	qp.recv.need = LocalWrite | addressable | d.pinnedFor(t, verbs.IBV_ODP_SUPPORT_RECV)
 	switch {
 	case t.noReceives:
 		qp.recv.Refuse(invalid("a %s has no receive queue", t.name))

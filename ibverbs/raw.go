@@ -227,7 +227,7 @@ func (pd *PD) AdoptSRQ(raw *verbs.SRQ, attr verbs.SRQAttr) (*SRQ, error) {
 //
 // A QP in the reset state is set up as by [PD.CreateQP], from the Port, Source,
 // GIDIndex, PKeyIndex and QKey of config. Any other keeps its state, and what it
-// has been given already. The rest of config does not apply.
+// has been given already. Of the rest of config, only what is named below applies.
 //
 // Besides RC, UC, UD and SRD it takes these types:
 //
@@ -235,8 +235,9 @@ func (pd *PD) AdoptSRQ(raw *verbs.SRQ, attr verbs.SRQAttr) (*SRQ, error) {
 //   - IBV_QPT_XRC_RECV has no queue. It needs config.RecvCQ, where its SRQs complete, and closes with that.
 //   - IBV_QPT_RAW_PACKET sends whole frames by [OpSend], and receives those that a flow steers to it.
 //
-// On mlx5, create a QP with MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE if it will fill
-// a dmabuf or an adopted region: a poll would copy a small message to its address as if that were the process's.
+// On mlx5 a poll copies a small message to its buffer's address, as if that were the
+// process's. So without [QPConfig.NoScatterToCQE], an RC or UC QP and its SRQ refuse to
+// fill a dmabuf or an adopted region that is not [OnDemand], by a receive, a read or an atomic.
 //
 // A QP that fails may be reset, to end its requests. Close leaves the QP as it
 // is, for the caller to destroy before its CQs and its domain are closed. Call
@@ -305,6 +306,13 @@ func (pd *PD) adoptQP(raw *verbs.QP, config QPConfig) (*QP, error) {
 		config.Source, config.GIDIndex = Source{}, new(int(attr.AHAttr.GRH.SGIDIndex))
 	}
 	return pd.makeQP(config, func(qp *QP) error {
+		if d.quirks.ScattersToCQE && !config.NoScatterToCQE && (raw.QPType == verbs.IBV_QPT_RC || raw.QPType == verbs.IBV_QPT_UC) {
+			if qp.send.copies, qp.recv.copies = true, true; qp.srq != nil {
+				if err := qp.srq.recv.expectCopies(); err != nil {
+					return err
+				}
+			}
+		}
 		qp.hw.QP, qp.hw.adopted, qp.hw.lent, qp.hw.applied, qp.capacity = hw, true, true, state, init.Cap
 		qp.send.signalsAll = qp.send.signalsAll || init.SQSigAll != 0
 		d.expose(func() { // so that they find room in the CQs that the QP has

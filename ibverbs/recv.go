@@ -1,6 +1,7 @@
 package ibverbs
 
 import (
+	"fmt"
 	"sync/atomic"
 
 	"github.com/genverbs/verbs"
@@ -53,6 +54,20 @@ type recvQueue struct {
 	// servedUD and servedOthers say which types of QP have taken its receives.
 	servedUD, servedOthers atomic.Bool
 	inGo                   bool // the driver writes the device's queue itself
+	// copies means that a poll may copy a message to its buffer's address. Without
+	// it, need has addressable only until the first buffer that lacks that.
+	copies bool
+}
+
+// expectCopies comes before an SRQ's receives go to a QP for which a poll may copy.
+func (q *recvQueue) expectCopies() error {
+	q.Lock()
+	defer q.Unlock()
+	if q.need&addressable == 0 {
+		return fmt.Errorf("the QP's SRQ has been given receives for %w", errScattersToCQE)
+	}
+	q.copies = true
+	return nil
 }
 
 // attach has the queue post to a QP of the device.
@@ -226,7 +241,11 @@ func (l *recvList) build(q *recvQueue, recvs []Recv) (err error) {
 		if entries[i] = (queue.Entry{ID: r.ID}); r.ID > MaxID {
 			return &requestError{i, r.ID, badID(r.ID)}
 		}
-		if wr.NumSGE, _, err = l.gather(&l.Requests, i, q.pd, &r.Buffer, r.More, q.need); err != nil {
+		wr.NumSGE, _, err = l.gather(&l.Requests, i, q.pd, &r.Buffer, r.More, q.need)
+		if err == errScattersToCQE && !q.copies {
+			q.need &^= addressable
+			return l.build(q, recvs)
+		} else if err != nil {
 			return &requestError{i, r.ID, err}
 		}
 		l.Flags |= entries[i].Flags

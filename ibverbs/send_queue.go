@@ -40,6 +40,8 @@ type sendQueue struct {
 	maxInline            int
 	// signalsAll means that the device gives every request a completion.
 	signalsAll bool
+	// copies means that a poll may copy what a request fetches to its buffer's address. It never changes.
+	copies bool
 	// noReads means that the peer serves no reads.
 	noReads bool
 	inGo    bool // the driver writes the device's queue itself
@@ -75,6 +77,9 @@ func (q *sendQueue) needs(op Op) Access {
 		faults = verbs.IBV_ODP_SUPPORT_WRITE
 	case q.transport.kind == verbs.IBV_QPT_RAW_PACKET: // libmlx5's copy_eth_inline_headers
 		need = addressable
+	}
+	if need == LocalWrite && q.copies {
+		need |= addressable
 	}
 	return need | q.pd.node.device.pinnedFor(q.transport, faults)
 }

@@ -75,7 +75,8 @@ func (pd *PD) newSRQ(hw driver.SRQ, attr verbs.SRQAttr, adopted bool) *SRQ {
 	}
 	s := &SRQ{hw: hw, depth: min(int(attr.MaxWR), limit), adopted: adopted}
 	s.recv.pd, s.recv.SRQ, s.recv.Driver, s.recv.inGo = pd, hw.Raw, hw.Recvs, hw.Recvs != nil
-	s.recv.need = LocalWrite | d.pinnedFor(transports[verbs.IBV_QPT_RC], verbs.IBV_ODP_SUPPORT_SRQ_RECV)
+	s.recv.copies = d.quirks.CopiesSmallReceives
+	s.recv.need = LocalWrite | addressable | d.pinnedFor(transports[verbs.IBV_QPT_RC], verbs.IBV_ODP_SUPPORT_SRQ_RECV)
 	s.shared.Init(&s.recv.Recv, queue.Rules{Depth: limit, SGEs: int(attr.MaxSGE)})
 	if adopted {
 		d.expose(s.shared.Expose)

@@ -37,7 +37,9 @@ func Wrap(context *verbs.Context) (driver.Device, error) {
 	p := provider.Identify(context.Ops.PollCQ, name)
 	d := &device{context: context, name: name, quirks: quirks.Of(p.Name, p.Release)}
 	d.unlocked = sync.OnceValue(d.findUnlocked)
-	d.quirks.HasDC = d.quirks.HasDC && d.hasLibmlx5()
+	if d.quirks.ScattersToCQE && !d.hasLibmlx5() { // only that library has DC, and the flag for createQP
+		d.quirks.HasDC, d.quirks.CopiesSmallReceives = false, true
+	}
 	if p.Name == "mlx5" && mlx5PollsMayWait() {
 		d.quirks.NoSyscall = 0 // a post can spin on the lock of a poll that waits
 	}

@@ -17,7 +17,7 @@ import (
 var notActedOut = map[string]bool{
 	"FaultyExtendedPoll": true,
 	"PostLocksCQ":        true, "ReadsUnsignaledLate": true, "CopiesSmallReceives": true, "PollsDestroyedQP": true,
-	"UnsafeReset": true,
+	"UnsafeReset": true, "ScattersToCQE": true,
 }
 
 // shows has, for each quirk, an experiment that reports whether a connected pair has it.

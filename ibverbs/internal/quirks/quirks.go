@@ -108,6 +108,9 @@ type Quirks struct {
 	// CopiesSmallReceives: poll copies a small message to its scatter entry's
 	// address, as if that were the process's own memory, and cannot be told not to.
 	CopiesSmallReceives bool
+	// ScattersToCQE: poll does that for the receives and reads of an RC or UC QP,
+	// unless the QP was created without. No verb tells which a QP is.
+	ScattersToCQE bool
 	// PollsDestroyedQP: poll fails or crashes on a completion whose QP was destroyed.
 	PollsDestroyedQP bool
 	// UnsafeReset: polling a completion after its QP was reset corrupts the

@@ -91,6 +91,7 @@ var table = map[string]Quirks{
 		HasDC:                   true,
 		Lacks:                   Flush,
 		DropsCompletionsOnReset: true, // mlx5_cq_clean
+		ScattersToCQE:           true, // copy_to_scat, and the kernel's create_user_qp
 	},
 	"mthca": {
 		NoSyscall:               All,
