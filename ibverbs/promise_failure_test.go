@@ -3,6 +3,7 @@ package ibverbs_test
 import (
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -84,6 +85,24 @@ func TestAForbiddenDoorbellIsTheCauseOfItsQPsFailure(t *testing.T) {
 			assert.ErrorIs(t, qp.Transfer(r.Context(), ibverbs.Send{Op: ibverbs.OpWrite}), syscall.EACCES)
 			r.Await(qp.Done())
 			assert.ErrorIs(t, qp.Err(), syscall.EACCES)
+		})
+	}
+}
+
+func TestAFlushThatIsPolledBeforeItsEventHasTheEventAsItsCause(t *testing.T) {
+	for _, provider := range []string{"", "mlx5", "rxe"} {
+		inBubble(t, provider, func(t *testing.T, host *ibverbstest.Host, r *rig.Rig) {
+			for range 20 { // the event's reader loses the race as a rule
+				qp, _ := r.RC()
+				request, err := qp.StartRecv(ibverbs.Recv{})
+				require.NoError(t, err)
+				require.NoError(t, host.FailQP(qp))
+				if _, err = request.Wait(t.Context()); provider == "rxe" { // where no event is waited for
+					synctest.Wait()
+					_, err = request.Wait(t.Context())
+				}
+				require.ErrorContains(t, err, "IBV_EVENT_QP_FATAL", provider)
+			}
 		})
 	}
 }

@@ -29,7 +29,7 @@ func (qp *QP) Done() <-chan struct{} { return qp.state.Done() }
 // Err returns what failed the QP, to explain its flushed requests. It is nil
 // if nothing has, and after [QP.Abort]. If a failed QP's address has just left
 // its interface, Err waits up to 2 s for the GID table to confirm that cause,
-// and after an event up to 0.1 s for the completion of the send that failed.
+// and up to 0.1 s for the event or the completion that is still to come.
 func (qp *QP) Err() error {
 	if err := made(qp); err != nil {
 		return err
@@ -44,10 +44,11 @@ func (qp *QP) cause(ctx context.Context) error {
 		qp.checkState()
 		s = qp.state.State()
 	}
-	if s.Provisional {
-		qp.awaitFailedSend(ctx)
-	} else if s.Cause == nil && !s.Aborted && s.Phase >= qpstate.Failed {
+	if s.Cause == nil && !s.Aborted && s.Phase >= qpstate.Failed {
 		qp.findCause(ctx)
+	}
+	if qp.state.State().Provisional { // a completion may follow its event, and says more
+		qp.awaitCause(ctx, func(s qpstate.State) bool { return qp.send.Len() == 0 || !s.Provisional })
 	}
 	cause := qp.knownCause()
 	if failed, ok := errors.AsType[*CompletionError](cause); ok {
@@ -67,20 +68,20 @@ func (qp *QP) knownCause() error {
 	return cmp.Or(s.Fallback, errUnexplained)
 }
 
-// awaitFailedSend gives a completion the time to follow its event, which says less.
-func (qp *QP) awaitFailedSend(ctx context.Context) {
+// awaitCause gives the device a while to say more. known is called with the send CQ's lock held.
+func (qp *QP) awaitCause(ctx context.Context, known func(qpstate.State) bool) {
 	if qp.queues.Exposed() {
 		return
 	}
 	qp.queues.Poll()
 	ctx, cancel := context.WithTimeout(ctx, qpstate.OverdueTimer.Delay())
 	defer cancel()
-	_ = qp.send.cq.await(ctx, &qp.send.Progress, func() (bool, error) { // the event stands otherwise
-		return qp.send.Len() == 0 || !qp.state.State().Provisional, nil
+	_ = qp.send.cq.await(ctx, &qp.send.Progress, func() (bool, error) { // what is known stands otherwise
+		return known(qp.state.State()), nil
 	})
 }
 
-// findCause looks for what may be on its way: a completion in either CQ, or a port's event.
+// findCause looks for what may be on its way: a completion in either CQ, or an event.
 func (qp *QP) findCause(ctx context.Context) {
 	if qp.pollForFailure(); qp.state.State().Cause != nil {
 		return
@@ -95,6 +96,15 @@ func (qp *QP) findCause(ctx context.Context) {
 	qp.state.Send(qpstate.Explain, qp.binding.Settle(ctx))
 	if err := d.Err(); errors.Is(err, ErrDeviceFailed) {
 		qp.state.Send(qpstate.Explain, err)
+	}
+	// A flush can be polled before the QP's event is read.
+	known := func(s qpstate.State) bool {
+		return s.Cause != nil || s.Fallback != nil || s.Unexplained || s.Phase < qpstate.Failed || s.Phase == qpstate.Closed
+	}
+	if !d.quirks.NoQPErrorEvent && !known(qp.state.State()) {
+		if qp.awaitCause(ctx, known); ctx.Err() == nil {
+			qp.state.Send(qpstate.GaveUp, nil)
+		}
 	}
 }
 
@@ -242,9 +252,9 @@ func (qp *QP) failedBy(event verbs.EventType) {
 		}
 		if event != verbs.IBV_EVENT_QP_LAST_WQE_REACHED {
 			qp.state.Send(qpstate.AsyncError, fmt.Errorf("the device reported %v", event))
-			return
+		} else {
+			qp.state.Send(qpstate.LastWQE, nil)
 		}
-		qp.state.Send(qpstate.LastWQE, nil)
 		qp.queues.Locked(qp.queues.Signal)
 	})
 }

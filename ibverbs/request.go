@@ -90,7 +90,7 @@ func (r *Request) Wait(ctx context.Context) (Completion, error) {
 	}
 	if r.failure.Load() == nil {
 		err := explain(ctx, r.qp, c)
-		if ctx.Err() != nil && err.Cause == nil { // a later call may learn more
+		if err.Cause == errUnexplained || ctx.Err() != nil && err.Cause == nil { // a later call may learn more
 			return *c, err
 		}
 		r.failure.CompareAndSwap(nil, err)

@@ -49,6 +49,8 @@ type State struct {
 	Cause, Fallback error
 	// Provisional means that Cause is an event's, which says less than a completion.
 	Provisional bool
+	// Unexplained means that a wait for the cause has ended, and none need wait again.
+	Unexplained bool
 	// Aborted means that the user asked for the failure.
 	Aborted bool
 	// Reported means that the user has been given the failure in a completion.
@@ -106,6 +108,8 @@ const (
 	// Explain offers a cause, and Presume sets the fallback.
 	Explain
 	Presume
+	// GaveUp ends a wait for the cause of a failure.
+	GaveUp
 	// Report means that the failure has been passed on.
 	Report
 	Stop
@@ -202,6 +206,8 @@ func Step(s State, e Event) (State, Actions) {
 		s = s.with(e.Cause)
 	case Presume:
 		s.Fallback = e.Cause
+	case GaveUp:
+		s.Unexplained = s.Phase >= Failed
 	case Report:
 		s.Reported = true
 	case Stop:
