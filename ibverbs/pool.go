@@ -69,7 +69,8 @@ func (pd *PD) CreatePool(count, size int, access Access) (*Pool, error) {
 }
 
 // Get takes a buffer, waiting for one to be put back if need be. It holds
-// whatever its last user left in it.
+// whatever its last user left in it. If a [SendWindow]'s unsignalled requests
+// have buffers that were put back, it ends them as [SendWindow.Sync] does.
 func (p *Pool) Get(ctx context.Context) (Buffer, error) {
 	if err := made(p); err != nil {
 		return Buffer{}, err
@@ -103,7 +104,11 @@ func (p *Pool) waitForPut(ctx context.Context) error {
 	if inFlight {
 		polling, stop := context.WithCancel(ctx)
 		defer stop()
-		for cq := range p.cqs() {
+		cqs, windows := p.users()
+		for _, q := range windows {
+			go q.awaitIdleRun(polling, returned)
+		}
+		for cq := range cqs {
 			// The CQ's failure ends its requests too.
 			go func() { _ = cq.await(polling, new(queue.Signal), func() (bool, error) { return false, nil }) }()
 		}
@@ -116,18 +121,21 @@ func (p *Pool) waitForPut(ctx context.Context) error {
 	}
 }
 
-// cqs returns those in which a request that has one of the buffers may complete.
-func (p *Pool) cqs() map[*CQ]struct{} {
-	cqs := map[*CQ]struct{}{}
+// users returns the CQs in which a request that has one of the buffers may
+// complete, and the queues on which a window may have left one unsignalled.
+func (p *Pool) users() (cqs map[*CQ]struct{}, windows []*sendQueue) {
+	cqs = map[*CQ]struct{}{}
 	for _, qp := range p.slab.mr.pd.users() {
 		if qp.send.Lends() {
-			cqs[qp.SendCQ()] = struct{}{}
+			if cqs[qp.SendCQ()] = struct{}{}; qp.send.paced.Load() {
+				windows = append(windows, &qp.send)
+			}
 		}
 		if qp.receives().Lends() {
 			cqs[qp.RecvCQ()] = struct{}{}
 		}
 	}
-	return cqs
+	return cqs, windows
 }
 
 // TryGet takes a buffer, or reports false if there is none.
@@ -136,7 +144,11 @@ func (p *Pool) TryGet() (Buffer, bool) {
 	defer p.mu.Unlock()
 	if len(p.free) == 0 && p.inFlight > 0 {
 		p.mu.Unlock()
-		for cq := range p.cqs() {
+		cqs, windows := p.users()
+		for _, q := range windows {
+			q.endIdleRun()
+		}
+		for cq := range cqs {
 			cq.bufferAll()
 		}
 		p.mu.Lock()
@@ -158,7 +170,8 @@ func (p *Pool) lend() Buffer {
 }
 
 // Put returns a buffer, given as any slice of it. If a request still has it,
-// it is lent again only once that has ended.
+// it is lent again only once that has ended, which for a plain [Unsignaled]
+// send takes a later signalled one.
 func (p *Pool) Put(b Buffer) error {
 	if err := made(p); err != nil {
 		return err

@@ -124,3 +124,41 @@ func TestATransferThatEndsAlongWithItsContextGivesItsOutcome(t *testing.T) {
 		assert.Equal(t, "hello", string(target.Bytes()))
 	})
 }
+
+func TestAPoolFeedsAWindowThatSignalsLessOftenThanItHasBuffers(t *testing.T) {
+	for name, get := range map[string]func(context.Context, *ibverbs.Pool) (ibverbs.Buffer, error){
+		"Get": func(ctx context.Context, pool *ibverbs.Pool) (ibverbs.Buffer, error) { return pool.Get(ctx) },
+		"TryGet": func(ctx context.Context, pool *ibverbs.Pool) (ibverbs.Buffer, error) {
+			for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+				if b, ok := pool.TryGet(); ok {
+					return b, nil
+				}
+			}
+			return ibverbs.Buffer{}, ctx.Err()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := onHost(t, ibverbstest.NewHosts(t, 1, ibverbstest.Latency(time.Millisecond))[0])
+				qp, _ := r.RC()
+				pool, err := qp.PD().CreatePool(3, 1, 0)
+				require.NoError(t, err)
+				window, err := qp.CreateSendWindow(ibverbs.SendWindowConfig{SignalEvery: 7})
+				require.NoError(t, err)
+				const text = "each byte is from the pool"
+				ctx, target := within(t, time.Second), r.Text(strings.Repeat(".", len(text)))
+				for i := range len(text) {
+					b, err := get(ctx, pool)
+					require.NoError(t, err)
+					b.Bytes()[0] = text[i]
+					_, err = window.Post(ctx, ibverbs.Send{Op: ibverbs.OpWrite, Buffer: b, Remote: target.Remote().Slice(i, i+1)})
+					require.NoError(t, err)
+					require.NoError(t, pool.Put(b))
+				}
+				require.NoError(t, window.Sync(ctx))
+				assert.Equal(t, text, string(target.Bytes()))
+				assert.EqualValues(t, len(text), window.Completed())
+			})
+		})
+	}
+}

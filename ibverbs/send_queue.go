@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
@@ -45,6 +46,8 @@ type sendQueue struct {
 	// noReads means that the peer serves no reads.
 	noReads bool
 	inGo    bool // the driver writes the device's queue itself
+	// paced means that a window may end on unsignalled requests.
+	paced atomic.Bool
 }
 
 // describe works out what the queue allows.
@@ -212,16 +215,35 @@ func (q *sendQueue) whenRoom(ctx context.Context, sink *queue.Sink, closed <-cha
 
 // endRun makes sure that a completion is due for all that has been posted, by an empty write.
 func (q *sendQueue) endRun(ctx context.Context, sink *queue.Sink, closed <-chan struct{}) error {
-	_, err := q.whenRoom(ctx, sink, closed, func() (int, error) {
-		if q.Run == 0 {
-			return 0, nil
-		}
-		if err := q.buildInternal(Send{Op: OpWrite}); err != nil {
-			return 0, err
-		}
-		return q.postList(&q.list, nil, nil)
-	})
+	_, err := q.whenRoom(ctx, sink, closed, q.signalRun)
 	return err
+}
+
+// endIdleRun is endRun for a queue on which no completion is due, and which
+// therefore has room. It reports false for any other.
+func (q *sendQueue) endIdleRun() bool {
+	q.Lock()
+	defer q.Unlock()
+	q.cq.core.Lock()
+	due, empty := q.Due(), q.Len() == 0
+	if q.cq.core.Unlock(); !due && !empty {
+		_, _ = q.signalRun() // a queue that refuses has ended its requests, or soon will
+	}
+	return !due
+}
+
+// awaitIdleRun calls endIdleRun once it applies, unless needless is closed by then.
+func (q *sendQueue) awaitIdleRun(ctx context.Context, needless <-chan struct{}) {
+	for q.cq.await(ctx, &q.Progress, func() (bool, error) { return !q.Due(), nil }) == nil {
+		select {
+		case <-needless:
+			return
+		default:
+		}
+		if q.endIdleRun() {
+			return
+		}
+	}
 }
 
 // postLast gives the device a request that nobody hears of, and reports whether it took it.
@@ -354,6 +376,17 @@ func (q *sendQueue) postList(l *sendList, sink *queue.Sink, pace *queue.Pace) (i
 		err = q.explain(l.WRs, n, err)
 	}
 	return n, err
+}
+
+// signalRun posts an empty write, if the last request was not signalled.
+func (q *sendQueue) signalRun() (int, error) {
+	if q.Run == 0 {
+		return 0, nil
+	}
+	if err := q.buildInternal(Send{Op: OpWrite}); err != nil {
+		return 0, err
+	}
+	return q.postList(&q.list, nil, nil)
 }
 
 // buildInternal makes the list one request that nobody hears of.

@@ -49,6 +49,9 @@ func (qp *QP) CreateSendWindow(config SendWindowConfig) (*SendWindow, error) {
 		w := &SendWindow{qp: qp, queue: q, size: size, turn: queuelock.NewTurn(), closed: make(chan struct{})}
 		// Without an empty write, Sync could not end a run.
 		w.pace = queue.Pace{Every: cmp.Or(config.SignalEvery, max(size/4, 1)), Last: !qp.transport.takesEmptyWrite()}
+		if !w.pace.Last {
+			q.paced.Store(true)
+		}
 		w.sink.InitWindow(&q.Send, size)
 		q.Attach(&w.sink)
 		w.node.link(lifetime.Spec{Rank: rankHelper, Release: w.release}, qp)
