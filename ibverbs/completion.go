@@ -61,7 +61,7 @@ func (c outcome) ID() uint64 { return c.id }
 // QPN returns the number of the request's QP. It is 0 for a shared receive that was lost with a QP.
 func (c outcome) QPN() uint32 { return c.qpn }
 
-// Status returns the device's verdict.
+// Status returns the work completion's status.
 func (c outcome) Status() verbs.WCStatus { return c.status }
 
 // Err returns nil if the request succeeded, and otherwise a [*CompletionError].

@@ -105,8 +105,8 @@ func lend(o object, isNil bool, call func() error) error {
 }
 
 // Control lends f the QP's handle for control verbs, such as ibv_query_qp or
-// mlx5dv_modify_qp_udp_sport, and returns its error. The QP keeps its ledger
-// and its call path, and follows a change of state.
+// mlx5dv_modify_qp_udp_sport, and returns its error. The QP still ends every
+// request, keeps its call path, and follows a change of state.
 //
 // f must not keep the handle, post through it, reset or destroy the QP, or call
 // the QP's methods.

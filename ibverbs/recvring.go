@@ -244,7 +244,7 @@ func (r *RecvRing) refill() error {
 
 // Next waits for a message. A failed receive gives a [*CompletionError]: on a
 // QP for good, and on an SRQ once, since it concerns one connection. So does a
-// QP of the SRQ that fails when no completion says so, and [Message.QP] then
+// QP of the SRQ that fails without a failed receive, and [Message.QP] then
 // names it. A UD datagram that is longer than the ring's size is counted in
 // [QueueStats.Dropped], and on SRD it gives an error once.
 func (r *RecvRing) Next(ctx context.Context) (m Message, err error) {

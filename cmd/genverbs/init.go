@@ -80,6 +80,7 @@ func describeDraft(d *gen.Draft) string {
 	fmt.Fprintf(&b, "  %s\n", counts(p))
 	fmt.Fprintf(&b, "  %s not bound, %s to confirm\n", count(len(p.Unbound), "declaration"), count(len(d.Suggestions), "error convention"))
 	section(&b, "To review", d.Notes, -1)
-	b.WriteString("Run `go generate` there. Until a rule says how it fails, a function returns C's own value.\n")
+	b.WriteString("Run `go generate` there, in a module that has run `go get -tool github.com/genverbs/verbs/cmd/genverbs`.\n" +
+		"Until a rule says how it fails, a function returns C's own value.\n")
 	return b.String()
 }

@@ -16,8 +16,7 @@ import (
 // PacketConfig describes a [PacketConn]. The zero value is ready to use.
 type PacketConfig struct {
 	// These are as in [Config], but the queue pair is UD, and the connection
-	// manager decides its Q_Key too. A buffer of the ring must hold
-	// [ibverbs.GRHSize] bytes more than the longest datagram.
+	// manager decides its Q_Key too. The ring's size is that of the longest payload.
 	PD       *ibverbs.PD
 	QP       ibverbs.QPConfig
 	CQ       ibverbs.CQConfig
