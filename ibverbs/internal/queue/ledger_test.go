@@ -4,6 +4,7 @@ import (
 	"math"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -168,6 +169,30 @@ func TestCompletionKeepsItsPlaceUntilItIsTaken(t *testing.T) {
 		all(qp.post(new(Sink), Entry{})) // which adds nothing to the backlog
 		cq.expect(end{1, success}, end{2, success})
 		all(qp.post(nil, Entry{}))
+	})
+}
+
+func TestAPlaceThatWasTakenIsFreeWhileAnotherPollerBuffers(t *testing.T) {
+	inBothOrders(t, func(t *testing.T, cq *testCQ, qp *testQP) {
+		var stop atomic.Bool
+		var poller sync.WaitGroup
+		defer poller.Wait()
+		defer stop.Store(true)
+		poller.Go(func() {
+			for !stop.Load() {
+				qp.Poll()
+			}
+		})
+		all(postRecvs(qp.Recv, nil, 1, 2, 3, 4))
+		qp.complete(&qp.received, success, 0)
+		for i := range 100_000 {
+			n, err := cq.Poll(make([]verbs.WC, 1))
+			require.NoError(t, err)
+			require.Equal(t, 1, n)
+			qp.complete(&qp.received, success, i+1)
+			_, err = postRecvs(qp.Recv, nil, 0)
+			require.NoError(t, err)
+		}
 	})
 }
 

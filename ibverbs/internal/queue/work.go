@@ -227,10 +227,14 @@ func (w *Work) Room(want int, forSink bool) int {
 		}
 		return max(n, 0)
 	}
+	if n := free(); n >= want {
+		return n
+	}
+	// Without this lock, a request that is moving from the ledger to a backlog counts twice.
+	w.poller.Lock()
+	defer w.poller.Unlock()
 	// The user may be about to poll an exposed CQ raw.
 	if free() < want && w.cq != nil && (forSink || !w.exposed && (w.pollsForRoom || w.sinks != nil)) {
-		w.cq.Lock()
-		defer w.cq.Unlock()
 		w.cq.BufferAll()
 	}
 	return free()
