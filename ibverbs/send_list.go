@@ -171,11 +171,17 @@ type commonRun struct {
 	longest, anyRemote uint64
 }
 
-// start reports whether a request is common and has a buffer.
-func (r *commonRun) start(q *sendQueue, s *Send) (*commonOp, bool) {
-	op := &q.common[s.Op&7]
-	*r = commonRun{s.kind(), s.Buffer.mr, uint64(op.longest), op.anyRemote}
-	return op, s.isSimple() && s.hasOneBuffer(op) && s.Buffer.serves(q.pd, op.need)
+// startsRun returns the operation of a request that is common and has a buffer, and otherwise nil.
+func (q *sendQueue) startsRun(s *Send) *commonOp {
+	if op := &q.common[s.Op&7]; s.isSimple() && s.hasOneBuffer(op) && s.Buffer.serves(q.pd, op.need) {
+		return op
+	}
+	return nil
+}
+
+// run returns a value, since a store through a pointer would move the caller's requests to the heap.
+func (s *Send) run(op *commonOp) commonRun {
+	return commonRun{s.kind(), s.Buffer.mr, uint64(op.longest), op.anyRemote}
 }
 
 func (s *Send) kind() [2]uint8 { return *(*[2]uint8)(unsafe.Pointer(&s.Op)) }
@@ -188,10 +194,11 @@ func (r *commonRun) ends(s *Send) bool {
 
 // countCommon returns how many requests at the start are a run.
 func (q *sendQueue) countCommon(sends []Send) int {
-	var r commonRun
-	if _, ok := r.start(q, &sends[0]); !ok {
+	op := q.startsRun(&sends[0])
+	if op == nil {
 		return 0
 	}
+	r := sends[0].run(op)
 	for i := range sends {
 		if r.ends(&sends[i]) {
 			return i
@@ -204,12 +211,12 @@ func (q *sendQueue) countCommon(sends []Send) int {
 // returns. It gives the requests those flags, and tokens from the first on. Its
 // loop makes no call and has no index, so that what it needs stays in registers.
 func (q *sendQueue) translateCommon(sends []Send, wr *verbs.SendWR, entries []queue.Entry, token uint64, flags queue.Flags) (int, queue.Flags) {
-	var r commonRun
 	s, entry, left := &sends[0], &entries[:len(sends)][0], len(sends)
-	op, ok := r.start(q, s)
-	if !ok {
+	op := q.startsRun(s)
+	if op == nil {
 		return 0, 0
 	}
+	r := s.run(op)
 	flags |= s.Buffer.useFlag() | queue.Flags(s.Flags&Unsignaled)
 	forWR, forEntry := [3]uint32{1, uint32(op.opcode), uint32((s.Flags | SendFlags(flags&queue.Unsignaled)).toC())}, [2]uint32{r.mr.lkey, uint32(flags)}
 	for {
