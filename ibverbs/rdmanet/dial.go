@@ -74,8 +74,7 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 		defer cancel()
 	}
 	if d.TCPFallback {
-		own := *d // the RDMA dial may outlast the call
-		return own.dialEither(ctx, network, address)
+		return d.dialEither(ctx, network, address)
 	}
 	c, err := d.dialRDMA(ctx, network, address)
 	if err != nil {

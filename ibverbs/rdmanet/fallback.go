@@ -59,14 +59,15 @@ func (d *Dialer) dialEither(ctx context.Context, network, address string) (net.C
 
 	tcp, tcpErr := d.dialTCP(race, network, address)
 	if tcpErr == nil {
-		go func() {
-			if <-done; rdmaErr == nil {
-				_ = rdma.Close() // nothing was written
-			}
-		}()
-		return tcp, nil
+		stop()
 	}
-	if <-done; rdmaErr == nil {
+	switch <-done; {
+	case tcpErr == nil:
+		if rdmaErr == nil {
+			reset(rdma) // nothing was written
+		}
+		return tcp, nil
+	case rdmaErr == nil:
 		return rdma, nil
 	}
 	e := opError("dial", nil, rdmaErr)
