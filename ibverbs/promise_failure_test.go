@@ -3,7 +3,6 @@ package ibverbs_test
 import (
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -90,17 +89,14 @@ func TestAForbiddenDoorbellIsTheCauseOfItsQPsFailure(t *testing.T) {
 }
 
 func TestAFlushThatIsPolledBeforeItsEventHasTheEventAsItsCause(t *testing.T) {
-	for _, provider := range []string{"", "mlx5", "rxe"} {
+	for _, provider := range []string{"", "mlx5", "irdma"} { // Soft-RoCE raises no event
 		inBubble(t, provider, func(t *testing.T, host *ibverbstest.Host, r *rig.Rig) {
 			for range 20 { // the event's reader loses the race as a rule
 				qp, _ := r.RC()
 				request, err := qp.StartRecv(ibverbs.Recv{})
 				require.NoError(t, err)
 				require.NoError(t, host.FailQP(qp))
-				if _, err = request.Wait(t.Context()); provider == "rxe" { // where no event is waited for
-					synctest.Wait()
-					_, err = request.Wait(t.Context())
-				}
+				_, err = request.Wait(t.Context())
 				require.ErrorContains(t, err, "IBV_EVENT_QP_FATAL", provider)
 			}
 		})

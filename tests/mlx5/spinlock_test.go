@@ -55,8 +55,7 @@ func underPressure(t *testing.T, test func(*testing.T, *pressure)) {
 				return nil
 			})
 			test(t, p)
-			p.paused.Store(true)
-			p.until("every request to end", func() bool { return p.open.Load() == 0 })
+			p.pause()
 			t.Logf("%d completions and %d collections", p.ended.Load(), p.collections.Load())
 		})
 	}
@@ -103,6 +102,11 @@ func (p *pressure) complete(id uint64, status verbs.WCStatus) {
 
 func (p *pressure) until(what string, done func() bool) {
 	require.Eventually(p.t, func() bool { return p.t.Failed() || done() }, 3*rig.Patience, time.Millisecond, what)
+}
+
+func (p *pressure) pause() {
+	p.paused.Store(true)
+	p.until("every request to end", func() bool { return p.open.Load() == 0 })
 }
 
 func (p *pressure) makeProgress() {
@@ -179,6 +183,9 @@ func TestQueuesSurviveAParkedHolderOfALock(t *testing.T) {
 
 		raw := extended.RawEx()
 		p.poster(rawWriter(nil, a.Raw()))
+		// A raw poll would see the token of a request that was posted before the handle was taken.
+		p.pause()
+		p.paused.Store(false)
 		var held atomic.Int64
 		p.repeat(func() error {
 			found, err := verbs.StartPoll(raw, &verbs.PollCQAttr{})

@@ -31,6 +31,7 @@ func TestDataMovesAfterTheLatency(t *testing.T) {
 		a.expect(outcome{id: 1})
 		b.expect(outcome{id: 8})
 		assert.EqualValues(t, 1, b.memory[0])
+		a.expect()
 		pass(time.Second - 1)
 		a.expect(outcome{id: 2})
 		assert.NoError(t, a.dev.net.misuse)

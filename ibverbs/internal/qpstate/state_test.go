@@ -48,6 +48,7 @@ func TestStepFromEachPhase(t *testing.T) {
 
 		{Kind: Asking}: unchanged, {Kind: Survived}: unchanged, {Kind: Unanswered}: unchanged, {Kind: ToldDevice}: unchanged,
 		{Kind: Expired}: unchanged, {Kind: Explain}: unchanged, {Kind: Presume}: unchanged, {Kind: Report}: unchanged,
+		{Kind: GaveUp}: unchanged,
 	}
 	for kind := range Close + 1 {
 		if kind != Advance {
