@@ -213,21 +213,15 @@ func (q *sendQueue) whenRoom(ctx context.Context, sink *queue.Sink, closed <-cha
 	}
 }
 
-// endRun makes sure that a completion is due for all that has been posted, by an empty write.
-func (q *sendQueue) endRun(ctx context.Context, sink *queue.Sink, closed <-chan struct{}) error {
-	_, err := q.whenRoom(ctx, sink, closed, q.signalRun)
-	return err
-}
-
-// endIdleRun is endRun for a queue on which no completion is due, and which
-// therefore has room. It reports false for any other.
+// endIdleRun ends a window's unsignalled requests if no completion is due, in
+// which case the window and the queue have room. It reports false if one is.
 func (q *sendQueue) endIdleRun() bool {
 	q.Lock()
 	defer q.Unlock()
 	q.cq.core.Lock()
-	due, empty := q.Due(), q.Len() == 0
-	if q.cq.core.Unlock(); !due && !empty {
-		_, _ = q.signalRun() // a queue that refuses has ended its requests, or soon will
+	due, window := q.Due(), q.OldestSink()
+	if q.cq.core.Unlock(); !due && window != nil {
+		_, _ = q.signalRun(window) // a queue that refuses has ended its requests, or soon will
 	}
 	return !due
 }
@@ -378,15 +372,15 @@ func (q *sendQueue) postList(l *sendList, sink *queue.Sink, pace *queue.Pace) (i
 	return n, err
 }
 
-// signalRun posts an empty write, if the last request was not signalled.
-func (q *sendQueue) signalRun() (int, error) {
+// signalRun posts an empty write in one of a window's places, if the last request was not signalled.
+func (q *sendQueue) signalRun(window *queue.Sink) (int, error) {
 	if q.Run == 0 {
 		return 0, nil
 	}
 	if err := q.buildInternal(Send{Op: OpWrite}); err != nil {
 		return 0, err
 	}
-	return q.postList(&q.list, nil, nil)
+	return q.postList(&q.list, window, nil)
 }
 
 // buildInternal makes the list one request that nobody hears of.

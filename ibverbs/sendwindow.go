@@ -106,7 +106,7 @@ func (w *SendWindow) Ready(ctx context.Context) error {
 
 // Sync waits until all that was posted has completed. If the last request was
 // not signalled it posts an empty write, which the peer's QP must allow, as
-// those of this package and of librdmacm do.
+// those of this package and of librdmacm do. That write counts in the window's Size.
 func (w *SendWindow) Sync(ctx context.Context) error {
 	err := w.takeTurn(ctx)
 	if err != nil {
@@ -117,12 +117,28 @@ func (w *SendWindow) Sync(ctx context.Context) error {
 	goal, unsignaled := w.sink.Posted(), w.pace.Unsignaled()
 	q.Unlock()
 	if unsignaled && w.sink.Ended() < goal {
-		err = q.endRun(ctx, &w.sink, w.closed)
+		err = w.endRun(ctx)
 	}
 	if w.turn.End(); err != nil {
 		return err
 	}
 	return w.await(ctx, func() bool { return w.sink.Ended() >= goal })
+}
+
+// endRun makes sure that a completion is due for all that was posted. It has the turn.
+func (w *SendWindow) endRun(ctx context.Context) error {
+	if w.room() <= 0 {
+		if err := w.Ready(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := w.queue.whenRoom(ctx, &w.sink, w.closed, func() (int, error) {
+		if w.room() <= 0 { // a pool has just ended the run
+			return 0, nil
+		}
+		return w.queue.signalRun(&w.sink)
+	})
+	return err
 }
 
 // Completed returns how many requests are known to have succeeded. They are the
@@ -145,7 +161,7 @@ func (w *SendWindow) release() {
 	w.queue.cq.closeSink(&w.queue.Work, &w.sink)
 }
 
-func (w *SendWindow) room() int { return w.size - w.sink.Outstanding() }
+func (w *SendWindow) room() int { return w.size - w.sink.Places() }
 
 func (w *SendWindow) takeTurn(ctx context.Context) error {
 	if err := made(w); err != nil {

@@ -22,7 +22,7 @@ const (
 	Read Flags = 4
 	// HasUses: its memory is listed in [Requests.Uses].
 	HasUses Flags = 8
-	// Internal: nobody hears of its end.
+	// Internal: nobody hears of its end. With a sink it counts only in [Sink.Places].
 	Internal Flags = 16
 )
 
@@ -132,7 +132,11 @@ func (l *ledger) stage(i int, e Entry, r *Requests, sink *Sink) uint64 {
 		}
 	}
 	slot := l.slot(position)
-	if sink != nil {
+	switch {
+	case sink != nil && e.has(Internal): // it follows a request of that sink
+		l.sinks[slot], e.Flags = sink, e.Flags|claimed
+		sink.internal.Add(1)
+	case sink != nil:
 		e.Flags |= l.claim(slot, sink)
 	}
 	if e.has(HasUses) {
@@ -252,11 +256,15 @@ func (l *ledger) remove(position uint64) *Sink {
 	return sink
 }
 
-// vacate lets go of all that a slot refers to.
+// vacate lets go of all that a slot refers to, and returns the sink that counts its end.
 func (l *ledger) vacate(position uint64) (sink *Sink) {
 	slot := l.slot(position)
 	if l.entries[slot].has(claimed) {
-		sink, l.sinks[slot] = l.sinks[slot], nil
+		if sink, l.sinks[slot] = l.sinks[slot], nil; l.entries[slot].has(Internal) {
+			sink.internal.Add(-1)
+			sink.Wake()
+			sink = nil
+		}
 	}
 	if l.entries[slot].has(HasUses) {
 		for i, u := range l.usesAt(slot) {

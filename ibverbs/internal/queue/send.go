@@ -84,6 +84,16 @@ func (q *Send) Post(l *SendList, sink *Sink, pace *Pace) (int, error) {
 	return n, shortOf(len(l.WRs), n, err)
 }
 
+// OldestSink returns the sink of the oldest request that has one, or nil. The poller's lock is held too.
+func (q *Send) OldestSink() *Sink {
+	for position := range q.all {
+		if sink := q.sinkAt(position); sink != nil {
+			return sink
+		}
+	}
+	return nil
+}
+
 // PostLast gives the device one [Internal] request whatever the QP's state, and reports whether it took it.
 func (q *Send) PostLast(l *SendList) bool {
 	n, _ := q.submit(l, nil, nil, route{recorded: true, forced: true})

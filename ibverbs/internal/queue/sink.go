@@ -45,6 +45,8 @@ type Sink struct {
 	dropped *error
 	// stopped is set by a failure in result, and by a drop.
 	stopped atomic.Bool
+	// internal counts its outstanding [Internal] requests, which only take up room.
+	internal atomic.Int32
 }
 
 // stream is what a sink that outlives its requests needs besides.
@@ -67,7 +69,7 @@ func (s *Sink) InitWindow(q *Send, size int) {
 // InitRing makes a sink that keeps its completions for [Sink.Arrived].
 func (s *Sink) InitRing() { s.stream = new(stream) }
 
-// Posted returns how many requests were accepted. Like the next five, it needs no lock.
+// Posted returns how many requests were accepted. Like the next six, it needs no lock.
 func (s *Sink) Posted() uint64 { return s.posted.Load() }
 
 // Ended returns how many have ended. A window counts them in order, up to its first failure.
@@ -78,6 +80,9 @@ func (s *Sink) Outstanding() int {
 	ended := s.ended.Load()
 	return int(s.posted.Load() - ended)
 }
+
+// Places returns how many places it has in its queue: Outstanding, and those of [Internal] requests.
+func (s *Sink) Places() int { return s.Outstanding() + int(s.internal.Load()) }
 
 // Stopped reports whether a request has failed or was dropped. Only a drop stops a ring.
 func (s *Sink) Stopped() bool { return s.stopped.Load() }
