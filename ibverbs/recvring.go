@@ -432,15 +432,27 @@ func (r *RecvRing) release(messages []Message) (err error) {
 	if r.batch = batch; err == nil {
 		// Those that were replaced are not needed.
 		for ; len(batch) > 0 && int(r.active.Load()) > r.wanted(); batch = batch[1:] {
-			r.idle = append(r.idle, batch[0].ID)
-			r.active.Add(-1)
+			r.retire(batch[0].ID)
 		}
 		accepted, err = r.queue.post(batch, &r.sink)
+		// Replacements for receives that were not lost after all may have taken their places.
+		if rest := batch[accepted:]; errors.Is(err, ErrQueueFull) && int(r.active.Load())-len(rest) >= r.count {
+			for _, recv := range rest {
+				r.retire(recv.ID)
+			}
+			return nil
+		}
 	}
 	for i := range batch[accepted:] {
 		r.slots[batch[accepted+i].ID].ticket--
 	}
 	return err
+}
+
+// retire makes an active buffer idle. The queue's lock is held.
+func (r *RecvRing) retire(slot uint64) {
+	r.idle = append(r.idle, slot)
+	r.active.Add(-1)
 }
 
 // Messages yields each message, and releases it after the loop's body. An error
