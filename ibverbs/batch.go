@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // StartBatch posts any number of requests, in order, to be awaited as one. It
@@ -15,7 +16,7 @@ import (
 // The Request ends when the device has finished with all that was accepted.
 // Once a part has failed, the rest are left out. If ctx or an error stops the
 // call midway, it returns the error and a Request that covers what was
-// accepted, or nil if nothing was.
+// accepted, or nil if nothing was. A reset stops it on a connected QP.
 func (qp *QP) StartBatch(ctx context.Context, sends ...Send) (*Request, error) {
 	if err := made(qp); err != nil {
 		return nil, err
@@ -23,7 +24,8 @@ func (qp *QP) StartBatch(ctx context.Context, sends ...Send) (*Request, error) {
 	q := &qp.send
 	q.Lock()
 	r := q.requests.next(qp, q.cq)
-	parts, err := q.checkBatch(sends)
+	parts, added, err := q.checkBatch(sends)
+	connection := qp.endpoint.Load() // a reset replaces it
 	// Each post ends with a signalled request, and is short enough for others to get a turn.
 	most := min(max(q.Depth/2, 1), 64)
 	q.Unlock()
@@ -32,6 +34,9 @@ func (qp *QP) StartBatch(ctx context.Context, sends ...Send) (*Request, error) {
 			break
 		}
 		n, err = q.whenRoom(ctx, &r.sink, nil, func() (int, error) {
+			if qp.endpoint.Load() != connection && !qp.takesDatagrams() { // the rest is not for the next peer
+				return 0, errReset
+			}
 			n, err := q.post(parts[:min(len(parts), most)], &r.sink, nil)
 			if n > 0 && err != nil && err != ErrQueueFull && q.Run > 0 {
 				qp.fail(err) // or no completion would ever end those that it took
@@ -42,16 +47,25 @@ func (qp *QP) StartBatch(ctx context.Context, sends ...Send) (*Request, error) {
 	if err == nil && len(parts) > 0 {
 		err = q.cq.droppedBy(&r.sink)
 	}
-	if err != nil && r.sink.Posted() == 0 {
+	if err == nil {
+		return r, nil
+	}
+	if e, ok := errors.AsType[*requestError](err); ok && len(parts) > 0 { // its index is that in one post
+		part := int(r.sink.Posted()) + e.index
+		extra, _ := slices.BinarySearch(added, part+1)
+		e.index = part - extra
+	}
+	if r.sink.Posted() == 0 {
 		return nil, err
 	}
 	return r, err
 }
 
-// checkBatch returns the requests that carry out a batch. The queue's lock is held.
-func (q *sendQueue) checkBatch(sends []Send) (parts []Send, _ error) {
+// checkBatch returns the requests that carry out a batch, and the indexes of those
+// that are a later piece of one that was cut. The queue's lock is held.
+func (q *sendQueue) checkBatch(sends []Send) (parts []Send, added []int, _ error) {
 	if err := q.Refusal(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	copied := 0 // of sends, into parts
 	for i := 0; i < len(sends); i++ {
@@ -68,16 +82,19 @@ func (q *sendQueue) checkBatch(sends []Send) (parts []Send, _ error) {
 			err = errors.Unwrap(q.list.build(q, pieces[n:n+1]))
 		}
 		if err != nil {
-			return nil, &requestError{i, s.ID, err}
+			return nil, nil, &requestError{i, s.ID, err}
 		}
 		if pieces != nil {
 			parts, copied = append(append(parts, sends[copied:i]...), pieces...), i+1
+			for n := len(parts) - len(pieces) + 1; n < len(parts); n++ {
+				added = append(added, n)
+			}
 		}
 	}
 	if copied == 0 {
-		return sends, nil
+		return sends, nil, nil
 	}
-	return append(parts, sends[copied:]...), nil
+	return append(parts, sends[copied:]...), added, nil
 }
 
 // PendingError is the error of a [QP.Transfer] that ended before its request did.
