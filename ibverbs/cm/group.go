@@ -106,7 +106,7 @@ func (p *PacketConn) leave(g *Group) error {
 	defer p.mu.Unlock()
 	delete(p.groups, g)
 	if a := g.attachment; p.life.Err() == nil && p.lacks(a) {
-		if err := p.QP().DetachMulticast(a.gid, a.lid); !errors.Is(err, ibverbs.ErrClosed) {
+		if err := p.QP().DetachMulticast(a.gid, a.lid); !errors.Is(err, ibverbs.ErrClosed) && !errors.Is(err, ibverbs.ErrDeviceFailed) {
 			return err
 		}
 	}

@@ -247,7 +247,11 @@ func (p *PacketConn) createAH(to driver.Destination) (*ibverbs.AH, error) {
 		route.HopLimit, route.FlowLabel = header.HopLimit, header.FlowLabel
 		route.TrafficClass = cmp.Or(header.TrafficClass, p.trafficClass) // the kernel leaves it out for a group
 	}
-	return p.QP().CreateAH(peer, route)
+	ah, err := p.QP().CreateAH(peer, route)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(p.life), err)
+	}
+	return ah, nil
 }
 
 // Close leaves every group, and closes the queue pair and whatever else was made
