@@ -188,6 +188,7 @@ func (pd *PD) adoptRegion(mr *MR, raw *verbs.MR, access Access, unpin, free func
 		err := mr.sink.close(d)
 		if err == nil {
 			err = d.destroyed(d.driver.DeregMR(raw))
+			pd.awaitPeersOf(mr)
 		}
 		if err == nil || !mr.node.Closed() { // a device that is being removed gets no second try
 			unpin()

@@ -2,6 +2,7 @@ package ibverbs
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs/internal/lifetime"
+	"github.com/genverbs/verbs/ibverbs/internal/qpstate"
 )
 
 // PD is a protection domain: a QP can use only the memory of its own.
@@ -97,6 +99,23 @@ func (pd *PD) stopUsersOf(mr *MR) {
 	for _, qp := range pd.users() {
 		if (h.OutlivesReset || qp.send.copies) && qp.usesKey(mr.lkey) {
 			qp.stopNow(errRegionClosed)
+		}
+	}
+}
+
+// awaitPeersOf follows a deregistration that does not wait for the segment of a peer's write that is being placed.
+func (pd *PD) awaitPeersOf(mr *MR) {
+	d := pd.node.device
+	if !d.quirks.OutlivesReset || mr.access&RemoteWrite == 0 {
+		return
+	}
+	live := slices.DeleteFunc(pd.users(), func(qp *QP) bool { return qp.state.Phase() >= qpstate.Stopped })
+	if len(live) == 0 {
+		return
+	}
+	if err := d.driver.AwaitPlacement(); err != nil {
+		for _, qp := range live {
+			qp.stopNow(fmt.Errorf("a region was closed while a peer may have been writing it: %w", err))
 		}
 	}
 }

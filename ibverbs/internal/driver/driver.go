@@ -105,6 +105,8 @@ type Memory interface {
 	// RegDMABufMR makes a region that requests address from iova on.
 	RegDMABufMR(pd *verbs.PD, fd int32, offset, length, iova uint64, access verbs.AccessFlags) (*verbs.MR, error)
 	DeregMR(mr *verbs.MR) error
+	// AwaitPlacement returns once a software device has placed each segment whose key it has already checked.
+	AwaitPlacement() error
 	AllocMW(pd *verbs.PD, kind verbs.MWType) (*verbs.MW, error)
 	DeallocMW(mw *verbs.MW) error
 }

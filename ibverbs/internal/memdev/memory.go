@@ -170,3 +170,6 @@ func (c *context) DeregMR(raw *verbs.MR) error {
 		return nil
 	})
 }
+
+// AwaitPlacement has nothing to wait for, since a key's check and the copy are one step here.
+func (c *context) AwaitPlacement() error { return nil }

@@ -91,6 +91,7 @@ type Quirks struct {
 	HalfCQ bool
 	// OutlivesReset: a transfer in progress goes on through the error state, a
 	// reset and the deregistration of its region. Only destroying the QP ends it.
+	// Of a peer's write, one segment can land after the deregistration.
 	OutlivesReset bool
 	// WritesAfterError: a packet of the peer's may still land after the move to the error state, until a reset.
 	WritesAfterError bool

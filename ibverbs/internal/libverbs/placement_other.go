@@ -1,0 +1,7 @@
+//go:build !linux
+
+package libverbs
+
+import "errors"
+
+func (*device) AwaitPlacement() error { return errors.ErrUnsupported }
