@@ -71,9 +71,11 @@ func (d *Dialer) dialEither(ctx context.Context, network, address string) (net.C
 		return rdma, nil
 	}
 	e := opError("dial", nil, rdmaErr)
-	switch {
+	switch deadline, bounded := ctx.Deadline(); {
 	case ctx.Err() != nil:
 		e.Err = ctx.Err()
+	case bounded && !time.Now().Before(deadline): // package net has its own timer for it
+		e.Err = context.DeadlineExceeded
 	case race.Err() == nil:
 		e.Err = fmt.Errorf("%w; and %w", e.Err, tcpErr)
 	}
