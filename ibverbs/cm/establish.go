@@ -103,6 +103,8 @@ func (c *Conn) begin(ctx context.Context, data []byte) error {
 		if err := c.ready(); err != nil {
 			return c.fail(err)
 		}
+		// Whoever reads shared queues may answer the peer's first message before finish has run.
+		c.allowSends()
 	}
 	if c.lease.iWARP {
 		// The kernel flushes the QP before it says that the connection has ended.
@@ -142,14 +144,24 @@ func (c *Conn) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.lease.iWARP {
-		hooks.Connected(c.queues.qp)
-	}
-	if reads == 0 {
-		hooks.RefuseReads(c.queues.qp)
+	if !c.passive {
+		c.allowSends()
 	}
 	c.watch(reads > 0)
 	return nil
+}
+
+// allowSends tells the queue pair what it cannot find out, once the peer's half of the handshake is known.
+func (c *Conn) allowSends() {
+	c.mu.Lock()
+	reads := c.reads
+	c.mu.Unlock()
+	if reads == 0 {
+		hooks.RefuseReads(c.queues.qp)
+	}
+	if c.lease.iWARP {
+		hooks.Connected(c.queues.qp)
+	}
 }
 
 // confirm sends the last message of a dial on InfiniBand and RoCE.
