@@ -230,13 +230,19 @@ func (r *RecvRing) refill() error {
 		_, _ = useAll([]object{pd, r}, func() (*MR, error) { return r.addSlots(n, r) })
 	}
 	_, _ = r.postIdle(wanted)
+	r.queue.Lock() // a post in progress counts receives that may yet be refused
+	defer r.queue.Unlock()
 	r.cq.core.Lock()
 	defer r.cq.core.Unlock()
-	was, active := r.exhausted, int(r.active.Load())
-	if active < wanted {
+	if int(r.active.Load()) < wanted {
 		r.stalledAt = wanted + 1
 	}
-	if r.exhausted = r.shared != nil && active >= min(most, len(r.slots)) && active <= r.shared.Doubts()+r.sink.Overtaken(); r.exhausted && !was {
+	r.cq.core.BufferAll()    // a buffer that has a message is not lost
+	if r.wanted() > wanted { // another QP has gone, and the next refill decides
+		return nil
+	}
+	was, posted := r.exhausted, r.sink.Outstanding()
+	if r.exhausted = r.shared != nil && posted >= min(most, len(r.slots)) && posted <= r.shared.Doubts()+r.sink.Overtaken(); r.exhausted && !was {
 		return errRingExhausted
 	}
 	return nil
