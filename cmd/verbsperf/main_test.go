@@ -202,7 +202,7 @@ func TestRefusals(t *testing.T) {
 		"write_bw -c UD": "only RC", "write_bw -s 0": "-s is", "write_bw -s 4G": "-s is", "write_bw -n 4": "-n is 4",
 		"write_bw -m 1500": "-m is 1500", "write_bw -a -D 5": "exclude", "write_bw -D 0": "-D is 0", "read_lat -q 2": "-q does not",
 		"read_bw -I 64": "-I does not", "write_lat -e": "-e does not", "send_bw --path fast": `"fast"`,
-		"send_bw": "give both ends -R", "send_bw -d absent0": "absent0",
+		"send_bw": "give both ends -R", "send_bw -d absent0": "absent0", "send_bw -s 1025M": "lower -s",
 	} {
 		o := runLine(t.Context(), line)
 		assert.NotZero(t, o.status, line)
@@ -210,6 +210,14 @@ func TestRefusals(t *testing.T) {
 		assert.Empty(t, o.stdout, line)
 	}
 	assert.Contains(t, runLine(t.Context(), "-h").stdout, "--rdma_cm")
+}
+
+func TestADeviceWithoutRCIsNotSentToTheManager(t *testing.T) {
+	ibverbstest.Install(t, ibverbstest.Provider("efa"))
+	o := runLine(t.Context(), "send_bw")
+	assert.Equal(t, exitFailed, o.status)
+	assert.Contains(t, o.stderr, "RC on mem0")
+	assert.NotContains(t, o.stderr, "-R")
 }
 
 func TestKeysHavePerftestsForms(t *testing.T) {

@@ -102,6 +102,12 @@ func (s *session) open(name string) error {
 	if s.port, err = device.Port(s.ibPort); err != nil {
 		return err
 	}
+	if err := device.Supports(ibverbs.FeatureRC); err != nil {
+		return err
+	}
+	if most := int64(s.port.Attr.MaxMsgSz); most > 0 && int64(s.largest()) > most {
+		return fmt.Errorf("a message has %d bytes, and %s takes %d: lower -s", s.largest(), device.Name(), most)
+	}
 	if provider := device.Provider(); !s.inlineGiven && provider != "mlx5" && provider != "mlx4" {
 		s.inline = 0
 	}
