@@ -374,7 +374,7 @@ func (q *sendQueue) postList(l *sendList, sink *queue.Sink, pace *queue.Pace) (i
 
 // signalRun posts an empty write in one of a window's places, if the last request was not signalled.
 func (q *sendQueue) signalRun(window *queue.Sink) (int, error) {
-	if q.Run == 0 {
+	if !q.EndsUnsignaled() {
 		return 0, nil
 	}
 	if err := q.buildInternal(Send{Op: OpWrite}); err != nil {

@@ -84,6 +84,22 @@ func (q *Send) Post(l *SendList, sink *Sink, pace *Pace) (int, error) {
 	return n, shortOf(len(l.WRs), n, err)
 }
 
+// EndsUnsignaled reports whether the newest request needs a later one to end it.
+// On an exposed queue Run cannot tell, since only a recorded request ends others.
+func (q *Send) EndsUnsignaled() bool {
+	if !q.exposed {
+		return q.Run > 0
+	}
+	q.poller.Lock()
+	defer q.poller.Unlock()
+	for position := range q.newest(q.Len()) {
+		if e := q.at(position); !e.has(void) {
+			return e.has(Unsignaled)
+		}
+	}
+	return false
+}
+
 // OldestSink returns the sink of the oldest request that has one, or nil. The poller's lock is held too.
 func (q *Send) OldestSink() *Sink {
 	for position := range q.all {
@@ -152,7 +168,8 @@ func (q *Send) stageAny(wrs []verbs.SendWR, list *Requests, sink *Sink, pace *Pa
 	for i := range wrs {
 		wr, e := &wrs[i], list.Entries[i]
 		if sink != nil {
-			if e.Flags &^= Unsignaled; q.Run+1 < q.Depth {
+			// Where Run counts requests that are not recorded, the ledger's last place is signalled too.
+			if e.Flags &^= Unsignaled; q.Run+1 < q.Depth && (!q.exposed || q.Len()+i+1 < q.Depth) {
 				e.Flags |= pace.Next(anyIsLast || i == len(wrs)-1)
 			}
 		}
