@@ -155,6 +155,7 @@ func (qp *QP) MaxMessage() int {
 // immediate value, so the peer hears once, when all has arrived. A request
 // that fits is returned as it is. If any part is invalid, none is returned.
 // SRD keeps no order, so there post the last part when the others have completed.
+// UC can lose one part and deliver the next, so there the immediate value proves nothing.
 func (qp *QP) Split(send Send) ([]Send, error) {
 	pieces, err := use(qp, func() ([]Send, error) { return qp.send.split(&send) })
 	if err == nil && pieces == nil {
