@@ -24,11 +24,11 @@ func init() {
 			})
 		},
 		RefuseReads: func(qp *QP) { qp.queues.Locked(func() { qp.send.allowReads(false) }) },
-		ReserveProbe: func(qp *QP, silence error) {
+		NameSilence: func(qp *QP, silence error) { qp.queues.Locked(func() { qp.retryExceededErr = silence }) },
+		ReserveProbe: func(qp *QP) {
 			qp.queues.Locked(func() {
 				qp.capacity.MaxSendWR--
 				qp.send.Depth--
-				qp.retryExceededErr = silence
 			})
 		},
 		Probe: probe,

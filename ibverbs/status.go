@@ -18,6 +18,8 @@ type CompletionError struct {
 	// Cause is what failed the QP of a flushed request, if that is known, or
 	// [ErrAddressGone]. Only a [Request], a [RecvRing] and a [SendWindow] set it.
 	Cause error
+	// silence is the connection manager's name for resends that ran out.
+	silence error
 }
 
 // Error says what the status usually means and what to check.
@@ -35,9 +37,10 @@ func (e *CompletionError) Error() string {
 	return text + ": check the kernel log and the vendor's description of the error"
 }
 
-// Is reports whether target is [ErrFlushed] and the request was flushed.
+// Is reports whether target is [ErrFlushed] and the request was flushed. On a connection
+// of package cm, a [Request] or a [SendWindow] whose resends ran out matches cm.ErrPeerSilent.
 func (e *CompletionError) Is(target error) bool {
-	return target == ErrFlushed && e.Status == verbs.IBV_WC_WR_FLUSH_ERR
+	return target == ErrFlushed && e.Status == verbs.IBV_WC_WR_FLUSH_ERR || e.silence != nil && target == e.silence
 }
 
 // explain returns the error of a failed completion, with the cause if it was flushed. No lock is held.
@@ -46,7 +49,9 @@ func explain(ctx context.Context, qp *QP, c *Completion) *CompletionError {
 	if qp != nil && c.status == verbs.IBV_WC_WR_FLUSH_ERR {
 		err.Cause = qp.cause(ctx)
 	} else if qp != nil {
-		err.Cause = qp.lostAddressCause(ctx, c.status)
+		if err.Cause = qp.lostAddressCause(ctx, c.status); err.Cause == nil && c.status == verbs.IBV_WC_RETRY_EXC_ERR {
+			err.silence = qp.retryExceededErr
+		}
 	}
 	return err
 }

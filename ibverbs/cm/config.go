@@ -121,8 +121,9 @@ func (c *Config) createQueues(device *ibverbs.Device, port uint8) (q queues, err
 	if c.QP.SendCQ == nil && c.CQ.Size == 0 {
 		hooks.ProtectCQ(q.qp) // some providers round a depth up a long way
 	}
+	hooks.NameSilence(q.qp, ErrPeerSilent)
 	if c.KeepAlive > 0 {
-		hooks.ReserveProbe(q.qp, ErrPeerSilent)
+		hooks.ReserveProbe(q.qp)
 	}
 	if c.RecvRing.Count > 0 {
 		q.ring, err = q.qp.CreateRecvRing(c.RecvRing.Count, c.RecvRing.Size)

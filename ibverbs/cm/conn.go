@@ -208,12 +208,9 @@ func (c *Conn) followQP() {
 		case <-time.After(eventLag):
 		}
 	}
-	failed, _ := errors.AsType[*ibverbs.CompletionError](cause)
 	switch {
 	case cause == nil:
 		cause = errQPClosed
-	case failed != nil && failed.Status == verbs.IBV_WC_RETRY_EXC_ERR && !errors.Is(cause, ErrPeerSilent):
-		cause = fmt.Errorf("%w: %w", ErrPeerSilent, cause)
 	case c.lease.iWARP:
 		cause = iWARPError{cause}
 	}

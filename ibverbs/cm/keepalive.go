@@ -114,6 +114,9 @@ type prober struct {
 	// age counts the looks since the probe was posted, and stuck those since it
 	// was posted or last moved up in its queue.
 	age, stuck int
+	// full is set while the probe waits for room, and moves up with each send that completes.
+	full      bool
+	completed uint64
 
 	// At the last look: the requests before the probe, and the counts for heard.
 	ahead int
@@ -151,18 +154,25 @@ func (p *prober) silent() bool {
 		}
 	}
 	if p.heard() {
-		p.quiet, p.stuck = 1, 0
+		p.quiet, p.stuck, p.full = 1, 0, false
 	}
 	if p.probe == nil && p.quiet >= patience {
-		if p.probe = hooks.Probe(p.conn.QP(), p.read); p.probe != nil {
-			p.ahead, _ = p.probe()
-			p.age, p.stuck = 0, 0
-		}
+		p.post()
 	}
 	if p.traffic != nil {
 		return p.quiet >= looksPerInterval
 	}
 	// Without iWARP, a request before the probe may be waiting for a receive of
 	// a peer that is well. If it is not, that request's resends will run out.
-	return p.probe != nil && p.stuck >= patience && (p.iWARP || p.ahead == 0)
+	return p.stuck >= patience && (p.probe != nil && (p.iWARP || p.ahead == 0) || p.full && p.iWARP)
+}
+
+// post posts the probe, unless the user's requests have filled the queue.
+func (p *prober) post() {
+	if p.probe = hooks.Probe(p.conn.QP(), p.read); p.probe != nil {
+		p.ahead, _ = p.probe()
+		p.age, p.stuck, p.full = 0, 0, false
+	} else if completed := p.conn.QP().Stats().Send.Completed; !p.full || completed != p.completed {
+		p.stuck, p.full, p.completed = 0, true, completed
+	}
 }

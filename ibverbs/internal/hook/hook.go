@@ -45,9 +45,10 @@ type Core[D, Q, O any] struct {
 	ProtectCQ func(*Q)
 	// RefuseReads tells a QP that its peer serves no reads or atomics.
 	RefuseReads func(*Q)
-	// ReserveProbe takes one send slot of a new QP for Probe. QP.Err then also
-	// matches silence when a request's resends have run out.
-	ReserveProbe func(qp *Q, silence error)
+	// NameSilence gives a new QP the cause to report when a request's resends have run out.
+	NameSilence func(qp *Q, silence error)
+	// ReserveProbe takes one send slot of a new QP for Probe.
+	ReserveProbe func(*Q)
 	// Probe posts an empty write or read whose completion nobody sees. It
 	// returns nil if the QP does not take it.
 	Probe func(qp *Q, read bool) Probe
