@@ -14,6 +14,9 @@ const (
 	minBuffer        = 1 << 10
 	maxBuffer        = 1 << 29 // a message cannot announce more
 	defaultKeepAlive = 15 * time.Second
+	// spin is how long a blocked call polls before it parks: less than a wake-up
+	// costs, and enough for a prompt peer's answer. librdmacm polls too, for 10 µs.
+	spin = 20 * time.Microsecond
 )
 
 // settings is what a Dialer and a ListenConfig have in common, as the user gave it.
@@ -38,6 +41,7 @@ func checkBuffer(name string, size int) error {
 func (s settings) link(z sizes) cm.Config {
 	return cm.Config{
 		QP:        ibverbs.QPConfig{SendDepth: z.sendDepth, RecvDepth: z.recvDepth()},
+		CQ:        ibverbs.CQConfig{Mode: ibverbs.Adaptive, Spin: spin},
 		KeepAlive: max(cmp.Or(s.keepAlive, defaultKeepAlive), 0),
 		Timeout:   s.ackTimeout,
 		Retries:   s.retries,

@@ -22,6 +22,9 @@ const spinStride = 64
 // yieldStrides is how many strides may pass without the network being polled.
 const yieldStrides = 4
 
+// briefSpin is the longest spin that needs no yield, which takes a descriptor.
+const briefSpin = 25 * time.Microsecond
+
 // longestNap is how late, on a testing/synctest clock, an endless spin may see a completion.
 const longestNap = 10 * time.Millisecond
 
@@ -101,10 +104,10 @@ func (c *Channel[T]) spin(ctx context.Context, limit time.Duration, poll func() 
 	spinning.Add(1)
 	defer spinning.Add(-1)
 	// The clock of a testing/synctest bubble has no monotonic reading, and stands
-	// still while a goroutine runs. There the count ends a spin, and an endless one naps.
+	// still while a goroutine runs. There a spin ends unless time has passed, and an endless one naps.
 	start := time.Now()
-	naps := limit == Forever && start == start.Round(0) //nolint:staticcheck,revive // Equal ignores that reading
-	for strides := time.Duration(1); time.Since(start) < limit && strides <= limit/spinStride+1; strides++ {
+	inBubble := start == start.Round(0) //nolint:staticcheck,revive // Equal ignores that reading
+	for strides := 1; time.Since(start) < limit; strides++ {
 		failure := c.err()
 		for range spinStride {
 			if found, err := poll(); found || err != nil {
@@ -118,9 +121,11 @@ func (c *Channel[T]) spin(ctx context.Context, limit time.Duration, poll func() 
 			return false, err
 		}
 		switch {
-		case naps:
+		case inBubble && limit != Forever && time.Since(start) == 0:
+			return false, nil
+		case inBubble && limit == Forever:
 			c.nap(ctx, min(time.Microsecond+time.Since(start)/8, longestNap))
-		case strides%yieldStrides == 0 && int(spinning.Load()) >= runtime.GOMAXPROCS(0):
+		case limit > briefSpin && strides%yieldStrides == 0 && int(spinning.Load()) >= runtime.GOMAXPROCS(0):
 			c.yield() // the runtime polls the network only on a processor with nothing to run
 		default:
 			runtime.Gosched()
