@@ -155,7 +155,9 @@ func soak(t *testing.T, total uint64, step func() uint64) {
 	t.Logf("%d completions in %v; heap %d to %d KiB, resident %d to %d KiB",
 		moved, time.Since(start).Round(time.Second), heapBefore, heap, residentBefore, resident)
 	assert.Less(t, heap, heapBefore+512, "KiB of heap")
-	assert.Less(t, resident, residentBefore+8<<10, "resident KiB")
+	if !raceDetector { // whose own records of ended goroutines grow by tens of MiB
+		assert.Less(t, resident, residentBefore+8<<10, "resident KiB")
+	}
 }
 
 // step runs a stream for a while, with a limit on that while alone.
