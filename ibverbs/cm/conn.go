@@ -211,8 +211,8 @@ func (c *Conn) followQP() {
 	switch {
 	case cause == nil:
 		cause = errQPClosed
-	case c.lease.iWARP:
-		cause = iWARPError{cause}
+	case c.lease.iWARP, failedAtPeer(cause):
+		cause = twofoldError{cause}
 	}
 	c.end(cause)
 }

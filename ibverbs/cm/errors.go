@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/genverbs/verbs"
 	"github.com/genverbs/verbs/ibverbs"
 	"github.com/genverbs/verbs/ibverbs/internal/driver"
 )
@@ -46,11 +47,18 @@ var (
 	errQPClosed     = fmt.Errorf("%w: its QP was aborted, reset or closed", errClosed)
 )
 
-// iWARPError is the failure of a QP on iWARP, which the kernel also reports as a
-// disconnection. It matches both, whichever was heard of first.
-type iWARPError struct{ error }
+// twofoldError is a QP's failure that may also be reported as a disconnection:
+// any on iWARP, and one at the peer. It matches both, whichever was heard of first.
+type twofoldError struct{ error }
 
-func (e iWARPError) Unwrap() []error { return []error{e.error, ErrDisconnected} }
+func (e twofoldError) Unwrap() []error { return []error{e.error, ErrDisconnected} }
+
+// failedAtPeer reports whether the peer's QP has failed with a request. It
+// does when its process dies, since the kernel frees its regions before it disconnects.
+func failedAtPeer(cause error) bool {
+	failed, ok := errors.AsType[*ibverbs.CompletionError](cause)
+	return ok && slices.Contains([]verbs.WCStatus{verbs.IBV_WC_REM_ACCESS_ERR, verbs.IBV_WC_REM_OP_ERR, verbs.IBV_WC_REM_INV_REQ_ERR}, failed.Status)
+}
 
 type refusedError struct{}
 

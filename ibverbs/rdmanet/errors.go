@@ -55,8 +55,10 @@ func broken(cause error) error {
 	switch {
 	case errors.Is(cause, ErrProtocol):
 		return cause
-	case status == verbs.IBV_WC_REM_ACCESS_ERR, status == verbs.IBV_WC_LOC_LEN_ERR:
-		// A buffer that the peer offered is not there, or its message is too long.
+	case status == verbs.IBV_WC_REM_ACCESS_ERR:
+		// A buffer that the peer offered is not there, as when its process is dying.
+		return like(syscall.ECONNRESET, like(ErrProtocol, cause))
+	case status == verbs.IBV_WC_LOC_LEN_ERR: // its message is too long
 		return like(ErrProtocol, cause)
 	case status == verbs.IBV_WC_RETRY_EXC_ERR, errors.Is(cause, cm.ErrPeerSilent):
 		return like(syscall.ETIMEDOUT, cause)

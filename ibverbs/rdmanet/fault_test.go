@@ -103,6 +103,7 @@ func TestAFailedRequestIsNamed(t *testing.T) {
 		synctest.Wait()
 		err := streamtest.ReadError(client)
 		w.ExpectError(err, "read", rdmanet.ErrProtocol)
+		w.ExpectError(err, "read", syscall.ECONNRESET)
 		assert.ErrorContains(t, err, "IBV_WC_REM_ACCESS_ERR")
 		w.ExpectError(streamtest.ReadError(server), "read", syscall.ECONNRESET)
 	})
