@@ -84,16 +84,16 @@ func TestRetriesThatRunOutEndBothEnds(t *testing.T) {
 }
 
 func TestARequestThatMeetsADyingPeerEndsInADisconnection(t *testing.T) {
-	for _, status := range []verbs.WCStatus{verbs.IBV_WC_REM_ACCESS_ERR, verbs.IBV_WC_REM_OP_ERR, verbs.IBV_WC_REM_INV_REQ_ERR} {
-		onRoCE(t, func(w *world) {
+	onRoCE(t, func(w *world) {
+		for _, status := range []verbs.WCStatus{verbs.IBV_WC_REM_ACCESS_ERR, verbs.IBV_WC_REM_OP_ERR, verbs.IBV_WC_REM_INV_REQ_ERR} {
 			client, _ := w.connect(withRing)
 			require.NoError(w, w.client.FailNext(status))
 			assert.NotErrorIs(w, w.do(client, ibverbs.Send{}), cm.ErrDisconnected, "the request may be at fault")
 			<-client.Done()
 			assert.ErrorIs(w, client.Err(), cm.ErrDisconnected)
 			assert.ErrorContains(w, client.Err(), status.String())
-		})
-	}
+		}
+	})
 }
 
 // tapHost lets a test give events to the identifier that dialled last, and
