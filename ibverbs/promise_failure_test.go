@@ -102,3 +102,21 @@ func TestAFlushThatIsPolledBeforeItsEventHasTheEventAsItsCause(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOverrunIsNamedAfterAFailureThatWasHeardOfFirst(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, host *ibverbstest.Host, r *rig.Rig) {
+		cq := r.CQ(ibverbs.CQConfig{Size: 4})
+		qp, _ := r.Pair(ibverbs.QPConfig{SendCQ: cq, RecvCQ: cq}, ibverbs.QPConfig{})
+		ids := rig.Count(cq.Size() + 7)
+		sender, receiver := r.Pair(ibverbs.QPConfig{SendDepth: len(ids)}, ibverbs.QPConfig{RecvCQ: cq, RecvDepth: len(ids)})
+		require.NoError(t, host.FailQP(qp))
+		r.Await(qp.Done())
+		require.NotErrorIs(t, qp.Err(), ibverbs.ErrOverrun)
+
+		r.Recv(receiver, rig.Recvs(ids...)...)
+		r.Send(sender, rig.Sends(ids...)...)
+		r.EventOf(verbs.IBV_EVENT_CQ_ERR)
+		assert.ErrorIs(t, qp.Err(), ibverbs.ErrOverrun)
+		assert.ErrorContains(t, qp.Err(), "IBV_EVENT_QP_FATAL")
+	})
+}

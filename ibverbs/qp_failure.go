@@ -50,10 +50,24 @@ func (qp *QP) cause(ctx context.Context) error {
 	if qp.state.State().Provisional { // a completion may follow its event, and says more
 		qp.awaitCause(ctx, func(s qpstate.State) bool { return qp.send.Len() == 0 || !s.Provisional })
 	}
-	cause := qp.knownCause()
+	cause := qp.withOverrun(qp.knownCause())
 	if failed, ok := errors.AsType[*CompletionError](cause); ok {
 		if gone := qp.lostAddressCause(ctx, failed.Status); gone != nil {
 			return fmt.Errorf("%w: %w", gone, cause)
+		}
+	}
+	return cause
+}
+
+// withOverrun adds a CQ's overrun to a cause, which may be its effect: siw drops
+// the connection, and that can be heard of before the CQ's event.
+func (qp *QP) withOverrun(cause error) error {
+	for _, cq := range [...]*CQ{qp.SendCQ(), qp.RecvCQ()} {
+		if cause == nil || cq == nil || errors.Is(cause, ErrOverrun) {
+			continue
+		}
+		if err := cq.core.Abandoned(); errors.Is(err, ErrOverrun) {
+			cause = fmt.Errorf("%w; and %w", cause, err)
 		}
 	}
 	return cause

@@ -208,6 +208,13 @@ func (cq *CQ) Abandon(cause error) (owners []Owner) {
 	return owners
 }
 
+// Abandoned returns the cause that Abandon was given, or nil.
+func (cq *CQ) Abandoned() error {
+	cq.Lock()
+	defer cq.Unlock()
+	return cq.abandoned
+}
+
 // Fail ends the waits on the CQ, once they have taken what had completed.
 func (cq *CQ) Fail(cause error) {
 	cq.Lock()
