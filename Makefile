@@ -45,7 +45,7 @@ CHECKED_TEST := GOEXPERIMENT=cgocheck2 $(STRICT_TEST) -short -race -gcflags='all
 NOSKIP := | bin/noskip
 device = $(addprefix ./tests/device/,$1)
 # $(call on_vm,KERNEL,DRIVER,ARGUMENTS) runs device tests, two packages at a time.
-on_vm = $(STRICT_TEST) -p 2 -exec "'$(CURDIR)/bin/rxevm' -linux $1 -driver $2 -load veth -load macvlan -load sch_netem" $3 $(NOSKIP)
+on_vm = $(STRICT_TEST) -p 2 -exec "'$(CURDIR)/bin/rxevm' -linux $1 -driver $2 -timeout 31m -load veth -load macvlan -load sch_netem" $3 $(NOSKIP)
 # $(call ffi_on,GOARCH,QEMU's name for it,GNU's name for it) tests the call layer under qemu-user.
 ffi_on = GOARCH=$1 CC=$3-linux-gnu-gcc QEMU_LD_PREFIX=/usr/$3-linux-gnu \
 	$(STRICT_TEST) -short -exec qemu-$2 ./ffi/... $(NOSKIP)
@@ -141,7 +141,7 @@ test-long-host: deps
 # Soft-iWARP has no GID table, so of the hosts' tests it runs those that are named for any driver.
 test-long-device: deps examples
 	CGO_ENABLED=0 $(call on_vm,6.1,rxe,$(call device,raw))
-	$(call on_vm,6.1,rxe,-run '$(LONG_IN_VM)' $(call device,cm conformance perftest))
+	$(call on_vm,6.1,rxe,-timeout 30m -run '$(LONG_IN_VM)' $(call device,cm conformance perftest))
 	$(call on_vm,6.12,rxe,-skip 'TestThousandCycles|TestChurnOnSharedQueues' $(call device,cm conformance raw))
 	for linux in $(VM_KERNELS); do \
 		$(call on_vm,$$linux,siw,-skip 'TestThousandCycles|TestChurnOnSharedQueues' $(call device,cm conformance)); \

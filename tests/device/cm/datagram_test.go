@@ -3,6 +3,7 @@
 package cm
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -205,12 +206,20 @@ func withMckey(t *testing.T) {
 	p := w.listenPacket(plain + ":0")
 	w.joined(p.Join(w.ctx, netip.MustParseAddr(in)))
 	to := w.joined(p.JoinSendOnly(w.ctx, netip.MustParseAddr(out))).AH()
-	sender, receiver := w.spawn(mckey, "-s", "-m", in, "-b", jumbo), w.spawn(mckey, "-m", out, "-b", jumbo)
-	for range datagrams {
-		text, _ := w.receive(p)
-		assert.Len(t, text, datagramSize)
+	receiver := w.spawn(mckey, "-m", out, "-b", jumbo)
+	// The sender destroys its QP without waiting for its sends, so some may never leave.
+	for heard := 0; heard < datagrams; {
+		require.Contains(t, w.succeeds(w.spawn(mckey, "-s", "-m", in, "-b", jumbo)), "data transfers complete")
+		for ; heard < datagrams; heard++ {
+			m, err := p.RecvRing().Next(w.briefly())
+			if errors.Is(err, context.DeadlineExceeded) {
+				break
+			}
+			require.NoError(t, err)
+			assert.Len(t, m.Payload(), datagramSize)
+			require.NoError(t, m.Release())
+		}
 	}
-	assert.Contains(t, w.succeeds(sender), "data transfers complete")
 
 	// Nothing tells when the receiver has joined.
 	received := make(chan error, 1)
