@@ -102,7 +102,7 @@ func (qp *QP) findCause(ctx context.Context) {
 	}
 	d := qp.node.device
 	_ = do(d, func() error {
-		if qp.portIsDown() {
+		if qp.portIsDown() || qp.binding.LinkIsDown() {
 			qp.state.Send(qpstate.Explain, ErrPortDown)
 		}
 		return nil

@@ -180,7 +180,7 @@ func (c *Conn) Disconnect() error {
 // Close ends the connection, tells the peer, and closes the queue pair and
 // whatever else was made for the connection, with the memory in its domain.
 // Outstanding requests are dropped. If the notice to the peer is lost, it is sent
-// again in the background, for about a minute and while the process lasts.
+// again in the background, for up to two minutes while the process lasts.
 //
 // The kernel cannot take back an iWARP dial. If one has had no answer, Close
 // returns at once, and these objects are closed when the dial ends.

@@ -111,6 +111,13 @@ func (e *entry) lose(entries []verbs.GIDEntry) {
 	e.lost.CompareAndSwap(nil, &err)
 }
 
+// LinkIsDown reports whether the entry's interface has been set down. Soft-RoCE
+// fails a QP for that before its port says so.
+func (b *Binding) LinkIsDown() bool {
+	e := b.current.Load()
+	return e != nil && newLinks(e.origin.table.device.System()).ofRoCE(addrOf(&e.GID), int(e.NdevIfindex)).down
+}
+
 // tableLag bounds the wait for the table to follow an interface.
 const tableLag = 2 * time.Second
 

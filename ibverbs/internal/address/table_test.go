@@ -31,6 +31,7 @@ type namespace struct {
 	name  string
 	addrs []netip.Addr
 	dumps int
+	down  bool
 }
 
 func newHost() (*host, *Table) {
@@ -60,7 +61,11 @@ func (h *host) QueryGIDs(uint8, *verbs.PortAttr) ([]verbs.GIDEntry, error) {
 
 func (n *namespace) Interfaces() ([]net.Interface, error) {
 	n.dumps++
-	return []net.Interface{{Index: 2, Name: n.name, Flags: net.FlagUp}}, nil
+	flags := net.FlagUp
+	if n.down {
+		flags = 0
+	}
+	return []net.Interface{{Index: 2, Name: n.name, Flags: flags}}, nil
 }
 
 func (n *namespace) Addrs(*net.Interface) ([]netip.Addr, error) {
@@ -159,4 +164,13 @@ func TestSettleWaitsOnlyForAnAddressThatIsLeaving(t *testing.T) {
 		require.ErrorIs(t, staying.Settle(t.Context()), errs.ErrAddressGone)
 		assert.Zero(t, h.queries, "of a closed device")
 	})
+}
+
+func TestABindingSeesItsLinkGoDownBeforeThePort(t *testing.T) {
+	h, table := newHost()
+	binding, _ := connect(t, table, Want{})
+	assert.False(t, binding.LinkIsDown())
+	h.ns.down = true
+	assert.True(t, binding.LinkIsDown())
+	assert.False(t, new(Binding).LinkIsDown())
 }

@@ -40,7 +40,7 @@ const spareHost = "198.51.100.1"
 // It has a device of its own, since Soft-RoCE does not recover.
 func TestLinkDown(t *testing.T) {
 	w := beginUnchecked(t)
-	w.Host = spareHost
+	w.Host, w.Client = spareHost, t.Context() // its last commands follow the check for leaks
 	w.run("ip link add spare up type dummy")
 	defer w.run("ip link delete spare")
 	w.run("ip address add " + w.Host + "/24 dev spare")

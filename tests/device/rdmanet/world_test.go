@@ -46,7 +46,11 @@ func begin(t *testing.T) world {
 	rig.CheckLeaks(t)
 	before := w.run("rdma resource")
 	t.Cleanup(func() {
+		// An identifier whose disconnect request cannot be sent stays for two minutes.
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute+streamtest.Patience)
+		defer cancel()
 		w := beginUnchecked(t)
+		w.Client = ctx
 		w.eventually("rdma resource to be "+before, func() bool { return w.run("rdma resource") == before })
 	})
 	return w
