@@ -19,7 +19,12 @@ type memoryRig struct {
 
 func newMemoryRig(tb testing.TB, h quirks.Quirks) *memoryRig {
 	tb.Helper()
-	r := &memoryRig{tb: tb, fake: memdev.Test(tb, 1).MustAdd(tb, memdev.Config{Quirks: h})}
+	return newMemoryRigOn(tb, memdev.Config{Quirks: h})
+}
+
+func newMemoryRigOn(tb testing.TB, config memdev.Config) *memoryRig {
+	tb.Helper()
+	r := &memoryRig{tb: tb, fake: memdev.Test(tb, 1).MustAdd(tb, config)}
 	var err error
 	r.device, err = openOn(r.fake.Host(), "")
 	require.NoError(tb, err)

@@ -48,12 +48,7 @@ func TestOptionsOfARegionReachTheDevice(t *testing.T) {
 func TestAnEmptyReadOnIWARPAvoidsSTagZero(t *testing.T) {
 	config, err := memdev.Like("i40iw")
 	require.NoError(t, err)
-	memdev.Install(t, config)
-	device, err := Open("")
-	require.NoError(t, err)
-	defer device.Close()
-	r := &memoryRig{tb: t, device: device}
-	r.pd = got(device.AllocPD())(r)
+	r := newMemoryRigOn(t, config)
 	chain := got(r.qp(QPConfig{}).PrepareSend(Send{Op: OpRead}, Send{Op: OpRead, Remote: Remote{Key: 7}}))(r)
 	assert.NotZero(t, chain.list.WRs[0].WR.RDMA().RKey)
 	assert.EqualValues(t, 7, chain.list.WRs[1].WR.RDMA().RKey)

@@ -29,12 +29,8 @@ func (s *dmabufSpy) RegDMABufMR(pd *verbs.PD, fd int32, _, length, _ uint64, acc
 func TestOnIWARPADMABufGetsRemoteWriteOnlyForARead(t *testing.T) {
 	config, err := memdev.Like("i40iw")
 	require.NoError(t, err)
-	memdev.Install(t, config)
-	device, err := Open("")
-	require.NoError(t, err)
-	defer device.Close()
-	r := &memoryRig{tb: t, device: device}
-	r.pd = got(device.AllocPD())(r)
+	r := newMemoryRigOn(t, config)
+	device := r.device
 	qp := r.qp(QPConfig{})
 	spy := &dmabufSpy{accessSpy: accessSpy{Device: device.driver}}
 	device.driver = spy
